@@ -1,0 +1,31 @@
+"""Motion correction for dynamic contrast-enhanced breast MRI.
+
+Names are imported on first use, so that the command line starts at once and Slicer's panel, which has no numba,
+can import the light modules.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "BreastDCEError": "errors",
+    "Cancelled": "errors",
+    "Settings": "settings",
+    "Exam": "exam",
+    "read_exam": "io",
+    "register": "registration",
+    "correct": "correction",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,28 @@
+"""The registration methods. Each module has one function, `estimate`, of the type `Method`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from breastdce.bspline import SplineField
+from breastdce.progress import Progress
+from breastdce.pyramid import Pyramid
+from breastdce.result import Map
+from breastdce.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    motion: SplineField
+    enhancement: Map | None = None  # moving over fixed, less one, where the method estimates it
+
+
+class Method(Protocol):
+    def __call__(
+        self, fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
+    ) -> Estimate:
+        """Find the motion from `fixed` to `moving`, either of which may be the more enhanced.
+
+        `rough` trades accuracy for time; the backward registration of the consistency check asks for it.
+        """

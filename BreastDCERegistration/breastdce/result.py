@@ -1,0 +1,98 @@
+"""What a correction returns. Full-size maps are made when asked for, so a long series stays small."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce.bspline import SplineField
+from breastdce.exam import Exam
+from breastdce.geometry import Grid
+from breastdce.separable import interpolated
+from breastdce.settings import Settings
+from breastdce.verdict import Verdict
+
+MAP_VOXEL_MM = 3.0  # the motion is smooth, so maps of it lose nothing at this size
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """Values on the reference grid, or on a coarsened form of it."""
+
+    grid: Grid
+    values: np.ndarray
+
+    def on(self, grid: Grid) -> np.ndarray:
+        """Interpolated onto a grid with the same axes."""
+        return interpolated(self.values, self.grid, grid)
+
+    def image(self, grid: Grid | None = None) -> sitk.Image:
+        """As an image on its own grid, or on another with the same axes."""
+        return self.grid.image(self.values) if grid is None else grid.image(self.on(grid))
+
+
+@dataclass(frozen=True, eq=False)
+class BreastRegion:
+    """The breasts, skin and implants included, without chest wall or heart."""
+
+    sides: dict[str, Map]  # a boolean map for the patient's "left", "right" or both, all on one coarse grid
+
+    @property
+    def both(self) -> Map:
+        maps = list(self.sides.values())
+        return Map(maps[0].grid, np.logical_or.reduce([side.values for side in maps]))
+
+
+@dataclass(frozen=True, eq=False)
+class Consistency:
+    """How far a point lands from its start after the forward and the backward motion (Hayton 1999, section 9.3)."""
+
+    error_mm: Map
+    mean_mm: float  # over the breast, as is the histogram
+    histogram_counts: np.ndarray
+    histogram_edges_mm: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseResult:
+    motion: SplineField  # as applied: zero for the reference and for a still phase
+    verdict: Verdict
+    packed_valid: np.ndarray  # `numpy.packbits` of the voxels that hold data
+    consistency: Consistency | None = None  # None for the reference
+    enhancement: Map | None = None  # with `deenhance`: eta of Zheng 2007, so that 1 means doubled signal
+
+    def valid(self) -> np.ndarray:
+        """Which voxels of the corrected phase hold data. The others were outside the field of view, or not numbers."""
+        grid = self.motion.grid
+        return np.unpackbits(self.packed_valid, count=grid.voxel_count).view(bool).reshape(grid.shape)
+
+    def volume_change_percent(self) -> Map:
+        """How much larger the tissue was in the acquired phase than it is in the corrected one."""
+        grid = self.motion.grid.coarsened(MAP_VOXEL_MM)
+        return Map(grid, 100 * (self.motion.volume_ratio(grid) - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A whole exam, corrected."""
+
+    original: Exam  # as acquired
+    exam: Exam  # every phase on the reference's grid, in its own pixel type
+    phases: list[PhaseResult]
+    breast: BreastRegion
+    settings: Settings
+
+    @property
+    def grid(self) -> Grid:
+        return self.phases[0].motion.grid
+
+    @property
+    def transforms(self) -> list[sitk.Transform]:
+        """For each phase, the transform from a point of the reference to the same tissue in that phase."""
+        return [phase.motion.transform() for phase in self.phases]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [phase.verdict for phase in self.phases]

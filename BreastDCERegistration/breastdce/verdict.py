@@ -1,0 +1,32 @@
+"""What is said about each corrected phase."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["reference", "still", "corrected", "unreliable"]
+
+
+@dataclass(frozen=True)
+class BreastFigures:
+    """The measurements behind a verdict, for one breast."""
+
+    side: str  # the patient's "left" or "right"
+    mean_motion_mm: float
+    p99_motion_mm: float
+    artefact_before: float  # dark signal in the subtraction, in percent of the breast's typical signal
+    artefact_after: float
+    mean_consistency_mm: float
+    enhancing_volume_change_percent: float | None  # None where nothing enhances
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Kind
+    reason: str  # in plain words; for an unreliable phase it says where
+    breasts: tuple[BreastFigures, ...] = ()
+    worst_lps: tuple[float, float, float] | None = None  # for an unreliable phase, the place to look at
+
+    def __str__(self) -> str:
+        return self.kind
