@@ -1,0 +1,33 @@
+import os
+import tarfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder named by BREASTDCE_DATA, which holds exams/NAME/{*.tar.xz, exam.json, labels.nii.gz}."""
+    if not os.environ.get("BREASTDCE_DATA"):
+        pytest.skip("BREASTDCE_DATA does not name a folder of real exams")
+    return Path(os.environ["BREASTDCE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_study(real_data, tmp_path_factory):
+    """`real_study(name)` is the folder of that exam's DICOM files. It is shared, so leave it as it is."""
+
+    @cache
+    def unpacked(name):
+        folder = tmp_path_factory.mktemp(name)
+        for archive in sorted((real_data / "exams" / name).glob("*.tar.xz")):
+            with tarfile.open(archive) as packed:
+                packed.extractall(folder, filter="data")
+        return folder
+
+    return unpacked

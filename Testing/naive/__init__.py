@@ -1,0 +1,1 @@
+"""Slow, plain twins of the compiled kernels, which share no code with them."""
