@@ -1,0 +1,193 @@
+"""Filling a result folder so that it is either complete or plainly not, and so that nothing else in it is touched."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from breastdce.errors import OutputError
+from breastdce.output.layout import ENTRIES, LOCK, MANIFEST, REPORT, STAGING, SUMMARY
+
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+
+class FolderBusy(OutputError):
+    """Another run is writing to the folder."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    sizes: dict[str, int] = field(default_factory=dict)  # of our files, by their path within the folder
+    made_from: str = ""  # a digest of inputs and options, by which a batch knows what it need not do again
+    swapping: bool = False  # a run was cut short while it moved its files into place
+
+    @classmethod
+    def of(cls, folder: Path) -> Manifest:
+        """Without a readable manifest, no file counts as ours."""
+        try:
+            stored = cls(**json.loads((folder / MANIFEST).read_bytes()))
+            return cls(dict(stored.sizes), stored.made_from, stored.swapping)
+        except (OSError, ValueError, TypeError):
+            return cls()
+
+    def write(self, folder: Path) -> None:
+        replace_text(folder / MANIFEST, json.dumps(asdict(self)))
+
+
+def is_current(folder: Path, made_from: str) -> bool:
+    """Whether the folder holds a whole result that was made from these inputs and options."""
+    manifest = Manifest.of(folder)
+    try:
+        whole = all((folder / name).stat().st_size == size for name, size in manifest.sizes.items())
+    except OSError:
+        return False
+    return whole and SUMMARY in manifest.sizes and manifest.made_from == made_from
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Write a file whole or not at all."""
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a hidden file name to write to, and gives that file the name `path` if all went well."""
+    draft = path.with_name(f"{STAGING}{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Put the system's complaints into plain words."""
+    try:
+        yield
+    except OSError as error:
+        advice = "Free some space, or choose" if error.errno in _NO_ROOM else "Choose"
+        raise OutputError(f"Cannot write to {folder}: {error.strerror or error}. {advice} another folder.") from error
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make the folder and keep other runs out of it. Folders made here that stay empty are removed again."""
+    with ExitStack() as undo:
+        with writing_to(folder):
+            if folder.exists() and not folder.is_dir():
+                raise OutputError(f"{folder} is a file. Name a folder for the results.")
+            made = [path for path in (folder, *folder.parents) if not path.exists()]
+            undo.callback(_remove_if_empty, made)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(folder / LOCK, timeout=0)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise FolderBusy(
+                    f"Another run is writing to {folder}. Wait for it, or choose another folder."
+                ) from None
+            undo.callback(_unlock, lock)
+        yield
+
+
+@contextmanager
+def staged(
+    folder: Path, *, overwrite: bool = False, inputs: Sequence[Path] = (), made_from: str = ""
+) -> Iterator[Path]:
+    """Yields a hidden folder to fill, whose content becomes the result if the block ends well.
+
+    Everything that could stop that is refused first. Until then, earlier results stay as they are.
+    """
+    with claimed(folder), writing_to(folder):
+        _check_inputs(folder, inputs)
+        _check_free(folder, overwrite)
+        staging = folder / STAGING
+        shutil.rmtree(staging, ignore_errors=True)  # left by a run that was killed
+        staging.mkdir()
+        try:
+            yield staging
+            _commit(staging, folder, made_from)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def _check_inputs(folder: Path, inputs: Sequence[Path]) -> None:
+    home = folder.resolve()
+    for given in inputs:
+        if given.resolve() == home:
+            raise OutputError(f"{folder} is the input. Give the results a folder of their own.")
+        for path in (given.resolve(), *(link.resolve() for link in _links(given))):
+            if any(path.is_relative_to(home / entry) for entry in (*ENTRIES, STAGING)):
+                raise OutputError(f"The results would replace the input {given}. Choose another output folder.")
+
+
+def _links(folder: Path) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from (Path(entry) for entry in entries if entry.is_symlink())
+
+
+def _check_free(folder: Path, overwrite: bool) -> None:
+    manifest = Manifest.of(folder)
+    ours = {name.partition("/")[0] for name in manifest.sizes}
+    for entry in ENTRIES:
+        path = folder / entry
+        empty = path.is_dir() and not any(path.iterdir())
+        if path.is_symlink() or (path.exists() and entry not in ours and not empty):
+            raise _not_ours(path)
+    results = [SUMMARY] if manifest.swapping else manifest.sizes
+    if not overwrite and any((folder / name).exists() for name in results):
+        raise OutputError(f"{folder} holds results already. Choose another folder, or replace them with --overwrite.")
+
+
+def _not_ours(path: Path) -> OutputError:
+    return OutputError(f"{path} is in the way, and breastdce did not write it. Move it, or choose another folder.")
+
+
+def _commit(staging: Path, folder: Path, made_from: str) -> None:
+    """Swap the old files for the new. Wherever this is cut short, the manifest lists every file of ours."""
+    old = Manifest.of(folder).sizes
+    new = {name: (staging / name).stat().st_size for name in _files(staging)}
+    for name in new.keys() - old.keys():
+        if os.path.lexists(folder / name):
+            raise _not_ours(folder / name)
+    Manifest(old | new, swapping=True).write(folder)
+    # Going by the files that are there, and not by the manifest's names, keeps every deletion inside the folder.
+    doomed = [name for entry in reversed(ENTRIES) for name in _files(folder, entry) if name in old]
+    for name in doomed:
+        (folder / name).unlink()
+    emptied = {folder / parent for name in doomed for parent in Path(name).parents[:-1]}
+    _remove_if_empty(sorted(emptied, reverse=True))
+    for name in sorted(new, key=lambda name: (name == SUMMARY, name == REPORT)):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).replace(folder / name)
+    Manifest(new, made_from).write(folder)
+
+
+def _files(folder: Path, entry: str = "") -> list[str]:
+    """The files at or below `entry`, by their path within the folder. Links to folders are not followed."""
+    if (folder / entry).is_file():
+        return [entry]
+    walked = os.walk(folder / entry)
+    return [Path(parent, name).relative_to(folder).as_posix() for parent, _, names in walked for name in names]
+
+
+def _unlock(lock: FileLock) -> None:
+    with suppress(OSError):  # Windows cannot remove it while it is held, and does so on release
+        Path(lock.lock_file).unlink()
+    lock.release()
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for path in folders:
+        with suppress(OSError):
+            path.rmdir()

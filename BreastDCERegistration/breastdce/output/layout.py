@@ -1,0 +1,24 @@
+"""The names in a result folder."""
+
+FORMAT_VERSION = 1
+
+CORRECTED = "corrected"
+TRANSFORMS = "transforms"
+MAPS = "maps"
+TABLES = "tables"
+DICOM = "dicom"
+ARCHIVE = "correction.npz"
+REPORT = "report.html"
+SUMMARY = "summary.json"  # arrives last and leaves first: a folder without it is no result
+
+ENTRIES = (CORRECTED, TRANSFORMS, MAPS, TABLES, DICOM, ARCHIVE, REPORT, SUMMARY)
+
+MANIFEST = ".breastdce.json"  # lists the files that we wrote, the only ones that we ever delete
+LOCK = ".breastdce.lock"
+STAGING = ".incomplete"
+
+
+def phase_name(index: int, count: int, *, unreliable: bool = False) -> str:
+    """Names sort in time order, marked or not."""
+    digits = max(2, len(str(count - 1)))
+    return f"phase_{index:0{digits}}" + ("_UNRELIABLE" if unreliable else "")
