@@ -17,6 +17,11 @@ _HOMES = {
     "read_exam": "io",
     "register": "registration",
     "correct": "correction",
+    "read_result": "output",
+    "JobOptions": "options",
+    "run_job": "job",
+    "run_batch": "batch",
+    "make_phantom": "phantom",
 }
 __all__ = list(_HOMES)
 

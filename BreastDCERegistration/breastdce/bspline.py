@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
 from breastdce.geometry import Grid
-from breastdce.separable import Matrices, along_axes
+from breastdce.separable import Matrices, along_axes, by_slab
 
 Positions = Sequence[np.ndarray]
 """A lattice of points: for each axis, millimetres from the first voxel of the field's grid."""
@@ -98,6 +98,10 @@ class SplineField:
     def on(self, grid: Grid) -> np.ndarray:
         """The displacement `(3, k, j, i)` on the field's own grid, or a coarsened or cropped form of it."""
         return along_axes(self.coefficients, self.bases(grid.positions_in(self.grid)))
+
+    def by_slab(self, grid: Grid) -> Callable[[slice], np.ndarray]:
+        """`on`, as a function that gives any run of slices."""
+        return by_slab(self.coefficients, self.bases(grid.positions_in(self.grid)))
 
     def jacobian(self, at_mm: Positions) -> np.ndarray:
         """`(3, 3, k, j, i)`: the derivative of each component of x + u(x) along each axis."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,11 @@ class Level:
     grid: Grid
     values: np.ndarray  # float32
     valid: np.ndarray  # float32: the share of each voxel that holds data which may steer the fit
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether every voxel is valid."""
+        return bool(self.valid.min() > 0.999)
 
 
 class Pyramid:

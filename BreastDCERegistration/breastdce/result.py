@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import SimpleITK as sitk
 from breastdce.bspline import SplineField
 from breastdce.exam import Exam
 from breastdce.geometry import Grid
-from breastdce.separable import interpolated
+from breastdce.separable import by_slab, interpolated, linear_matrices
 from breastdce.settings import Settings
 from breastdce.verdict import Verdict
 
@@ -27,6 +28,10 @@ class Map:
     def on(self, grid: Grid) -> np.ndarray:
         """Interpolated onto a grid with the same axes."""
         return interpolated(self.values, self.grid, grid)
+
+    def by_slab(self, grid: Grid) -> Callable[[slice], np.ndarray]:
+        """`on`, as a function that gives any run of slices."""
+        return by_slab(self.values, linear_matrices(self.grid, grid))
 
     def image(self, grid: Grid | None = None) -> sitk.Image:
         """As an image on its own grid, or on another with the same axes."""
@@ -96,3 +101,24 @@ class Correction:
     @property
     def verdicts(self) -> list[Verdict]:
         return [phase.verdict for phase in self.phases]
+
+    def acquired(self, index: int) -> sitk.Image:
+        """A phase with its motion left in, but on the reference's grid and with 0 for voxels that are not numbers."""
+        image = self.original.phases[index]
+        values = sitk.GetArrayViewFromImage(image)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            image = Grid.of(image).image(np.nan_to_num(values, posinf=0, neginf=0))
+        if Grid.of(image).matches(self.grid):
+            return self.grid.place(sitk.Image(image)) if image.GetOrigin() != tuple(self.grid.origin_lps) else image
+        return sitk.Resample(image, self.exam.phases[index], interpolator=sitk.sitkLinear)
+
+    def deenhanced(self, index: int) -> sitk.Image | None:
+        """With `deenhance`, a corrected phase with the uptake divided out."""
+        enhancement = self.phases[index].enhancement
+        return enhancement and deenhanced(self.exam.phases[index], enhancement, self.grid)
+
+
+def deenhanced(corrected: sitk.Image, enhancement: Map, grid: Grid) -> sitk.Image:
+    """Zheng 2007, Eq 7."""
+    values = sitk.GetArrayViewFromImage(corrected).reshape(grid.shape)
+    return grid.image(np.divide(values, 1 + enhancement.on(grid), dtype=np.float32))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -44,6 +44,12 @@ def _between_slices(values: np.ndarray, across: np.ndarray) -> np.ndarray:
     return out.reshape(*values.shape[:-3], len(across), *values.shape[-2:])
 
 
+def by_slab(values: np.ndarray, matrices: Matrices) -> Callable[[slice], np.ndarray]:
+    """`along_axes`, as a function that gives any run of its slices, for results too large to hold at once."""
+    across, down, along = matrices
+    return lambda slab: _within_slices(_between_slices(values, across[slab]), down, along)
+
+
 def transposed(matrices: Matrices) -> Matrices:
     return [matrix.T for matrix in matrices]
 
@@ -62,10 +68,15 @@ def blurred(values: np.ndarray, grid: Grid, sigma_mm: float | np.ndarray) -> np.
     return along_axes(values, [gaussian_matrix(at, at, sigma) for at, sigma in widths])
 
 
-def interpolated(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
-    """Linear interpolation from one grid onto another with the same axes, such as a coarse map onto the image."""
+def linear_matrices(grid: Grid, onto: Grid) -> Matrices:
+    """The matrices that interpolate linearly from one grid onto another with the same axes."""
     matrices = []
     for at_mm, count, step_mm in zip(onto.positions_in(grid), grid.shape, grid.spacing_mm, strict=True):
         index = np.clip(at_mm / step_mm, 0, count - 1)
         matrices.append(np.clip(1 - np.abs(index[:, None] - np.arange(count)), 0, None).astype(np.float32))
-    return along_axes(values, matrices)
+    return matrices
+
+
+def interpolated(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
+    """Linear interpolation from one grid onto another with the same axes, such as a coarse map onto the image."""
+    return along_axes(values, linear_matrices(grid, onto))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from breastdce.settings.fields import Group
+from breastdce.settings.fields import Group, setting
 
 
 @dataclass(frozen=True)
 class CombinedSettings(Group):
-    """The settings of the default method."""
+    knot_mm: float = setting(12.0, "The spacing of the finest control points, in mm.", within=(6, 48))

@@ -1,0 +1,123 @@
+"""Correcting a whole exam: register each phase to the reference, judge the result, and resample once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce import bias, quality
+from breastdce.breast import find_breast
+from breastdce.bspline import SplineField
+from breastdce.compiled import serial_blas
+from breastdce.errors import InputError, SettingsError
+from breastdce.exam import Exam
+from breastdce.progress import Progress, ProgressCallback
+from breastdce.registration import chosen_settings, is_slicewise, method_of, pyramid_of, region_mask
+from breastdce.result import Correction, PhaseResult
+from breastdce.settings import Settings
+from breastdce.verdict import Verdict
+from breastdce.volume import ImageLike, Volume, as_image, valid_in_both
+
+
+def correct(
+    exam: Exam | Sequence[ImageLike] | np.ndarray,
+    method: str | None = None,
+    *,
+    reference: int | None = None,
+    settings: Settings | None = None,
+    spacing: Sequence[float] | None = None,
+    region: ImageLike | None = None,
+    progress: ProgressCallback | None = None,
+    store: Any = None,
+) -> Correction:
+    """Bring every phase onto the reference, by default the pre-contrast one, and say whether to trust each.
+
+    `exam` may also be a list of images, or arrays (or one array with time first) with their `spacing`. `region` and
+    `progress` are as for `register`. `store` is a sequence that takes `store[index] = image` and becomes the
+    result's phases; one that writes to disk keeps a long series out of memory.
+    """
+    settings, report = chosen_settings(settings, method), Progress(progress)
+    settings = settings if reference is None else replace(settings, reference=reference)
+    exam = _checked(exam, spacing, settings)
+    count, first = len(exam.phases), settings.reference
+    store = [None] * count if store is None else store
+    report(0, "Preparing the reference")
+    with serial_blas():
+        corrector = _Corrector(_volume(exam, first), settings, region)
+        results = {}
+        store[first], results[first] = corrector.reference()
+        for done, index in enumerate([*range(first + 1, count), *range(first - 1, -1, -1)]):
+            part = report.part(0.05, 1).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
+            store[index], results[index] = corrector.phase(_volume(exam, index), index, part)
+    report(1, "Done")
+    phases = [results[index] for index in range(count)]
+    return Correction(exam, replace(exam, phases=store), phases, corrector.breast, settings)
+
+
+class _Corrector:
+    """The reference phase, prepared once for all the others."""
+
+    def __init__(self, fixed: Volume, settings: Settings, region: ImageLike | None) -> None:
+        self._fixed, self._settings = fixed, settings
+        self._slicewise = is_slicewise(fixed, settings)
+        self._whole = pyramid_of(fixed, self._slicewise)
+        self._region = region_mask(region, fixed)
+        self._steering = self._whole if region is None else pyramid_of(fixed, self._slicewise, self._region)
+        self.breast = find_breast(self._whole)
+        self._bias = bias.estimate_bias(self._whole) if settings.bias_compensation else None
+
+    def reference(self) -> tuple[sitk.Image, PhaseResult]:
+        fixed = self._fixed
+        verdict = Verdict("reference", "The other phases are aligned to this one.")
+        return fixed.image(fixed.valid), PhaseResult(SplineField.zero(fixed.grid), verdict, self._packed(fixed.valid))
+
+    def phase(self, acquired: Volume, index: int, progress: Progress) -> tuple[sitk.Image, PhaseResult]:
+        fixed, settings, estimate = self._fixed, self._settings, method_of(self._settings)
+        moving = pyramid_of(acquired.onto(fixed.grid, f"Phase {index}"), self._slicewise)
+        forward = estimate(self._steering, moving, settings, progress.part(0, 0.6, "registering"))
+        backward = estimate(moving, self._steering, settings, progress.part(0.6, 0.8, "checking"), rough=True)
+        consistency = quality.consistency(forward.motion, backward.motion, self.breast)
+        verdict = quality.judge(
+            self._whole, moving, forward.motion, consistency, self.breast, moving_is_later=index > settings.reference
+        )
+        progress(0.85, "resampling")
+        if verdict.kind == "still":
+            motion, gain = SplineField.zero(fixed.grid), None
+        else:
+            motion, gain = forward.motion, self._bias and bias.compensation(self._bias, forward.motion)
+        moved = acquired.moved(motion, gain)
+        valid = valid_in_both(moved.valid, fixed.valid)
+        # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
+        image = moved.image(valid, fixed.values if index == 0 else 0)
+        return image, PhaseResult(motion, verdict, self._packed(valid), consistency, forward.enhancement)
+
+    def _packed(self, valid: np.ndarray | None) -> np.ndarray:
+        return np.packbits(np.ones(self._fixed.grid.shape, bool) if valid is None else valid)
+
+
+def _checked(
+    given: Exam | Sequence[ImageLike] | np.ndarray, spacing: Sequence[float] | None, settings: Settings
+) -> Exam:
+    """The exam, refused now rather than after minutes of work if any phase is unusable."""
+    if not isinstance(given, Exam | list | tuple | np.ndarray):
+        raise InputError(f"Cannot correct a {type(given).__name__}. Give the exam that `read_exam` returns.")
+    exam = given if isinstance(given, Exam) else Exam(list(given))
+    count = len(exam.phases)
+    if count < 2:
+        raise InputError(f"Motion correction needs at least two phases, but this exam has {count}.")
+    if settings.reference >= count:
+        raise SettingsError(f"The reference cannot be phase {settings.reference}: the phases are 0 to {count - 1}.")
+    if exam.times_s is not None and len(exam.times_s) != count:
+        raise InputError(f"The exam has {count} phases but {len(exam.times_s)} times. Give one time for each phase.")
+    exam = replace(exam, phases=[as_image(phase, spacing, f"Phase {n}") for n, phase in enumerate(exam.phases)])
+    for index in range(count):
+        _volume(exam, index)
+    return exam
+
+
+def _volume(exam: Exam, index: int) -> Volume:
+    return Volume.of(exam.phases[index], f"Phase {index}")
