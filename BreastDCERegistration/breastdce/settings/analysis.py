@@ -2,9 +2,37 @@
 
 from dataclasses import dataclass
 
-from breastdce.settings.fields import Group
+from breastdce.settings.fields import Group, setting
 
 
 @dataclass(frozen=True)
 class AnalysisSettings(Group):
-    """The settings of kinetics, tumour volume and enhancing regions."""
+    """The tumour volume's defaults are those of the I-SPY trials, and the curve types' those of BI-RADS."""
+
+    early_phase: int = setting(
+        0, "The early phase, where the first after contrast is 1. 0 takes the one nearest 150 s.", within=(0, 999)
+    )
+    late_phase: int = setting(
+        0, "The late phase, where the first after contrast is 1. 0 takes the one nearest 450 s.", within=(0, 999)
+    )
+    enhancement_percent: float = setting(
+        70.0, "The least early enhancement for tumour volume, curve types and regions.", within=(1, 1000)
+    )
+    plateau_percent: float = setting(
+        10.0, "A curve that changes by no more than this from early to late is a plateau.", within=(0, 100)
+    )
+    plateau_of: str = setting(
+        "signal",
+        "What that change is a percentage of: the early signal (BI-RADS), or the early enhancement.",
+        choices=("signal", "enhancement"),
+    )
+    background_percent: float = setting(
+        60.0,
+        "Tumour volume: the least pre-contrast signal, in percent of its 95th percentile in the box or segment.",
+        within=(0, 100),
+    )
+    neighbours: int = setting(4, "Tumour volume: how many of a voxel's 26 neighbours must enhance too.", within=(0, 26))
+    high_ser: float = setting(
+        0.9, "Tumour volume: the part with a signal enhancement ratio above this is given too.", within=(0, 10)
+    )
+    region_width_mm: float = setting(4.0, "The smallest enhancing region that is listed.", within=(1, 100))

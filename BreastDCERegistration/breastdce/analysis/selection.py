@@ -1,0 +1,105 @@
+"""The voxels that a user points at: a point, a box or a segment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from breastdce.errors import InputError
+from breastdce.geometry import Grid
+
+Box = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Some voxels of a grid."""
+
+    box: Box
+    mask: np.ndarray  # boolean, in the shape of `box`
+
+    @classmethod
+    def point(cls, grid: Grid, point_lps: ArrayLike) -> Selection:
+        """The 3 x 3 voxels around a point, in its slice: BI-RADS wants a curve to rest on more than one or two."""
+        index = np.round(grid.lps_to_index(point_lps))
+        if not ((index >= 0) & (index < grid.shape)).all():
+            raise InputError("The point lies outside the image. Place it in the breast; coordinates are LPS in mm.")
+        box = widened(tuple(slice(at, at + 1) for at in index.astype(int).tolist()), (0, 1, 1), grid.shape)
+        return cls(box, np.ones(grid.cropped(box).shape, bool))
+
+    @classmethod
+    def cuboid(
+        cls, grid: Grid, centre_lps: ArrayLike, size_mm: ArrayLike, axes_lps: ArrayLike | None = None
+    ) -> Selection:
+        """The voxels whose centres lie in a box. Its edges run along the columns of `axes_lps`, or else L, P and S."""
+        centre, axes = np.asarray(centre_lps, float), np.eye(3) if axes_lps is None else np.asarray(axes_lps, float)
+        half_mm = np.broadcast_to(np.asarray(size_mm, float), 3) / 2
+        if not (np.isfinite(centre).all() and np.isfinite(half_mm).all() and (half_mm > 0).all()):
+            raise InputError("The box needs a centre and three sizes above 0, all in mm.")
+        corners = grid.lps_to_index(centre + (2 * np.array(list(np.ndindex(2, 2, 2))) - 1) * half_mm @ axes.T)
+        first = np.clip(np.floor(corners.min(0)), 0, grid.shape).astype(int)
+        last = np.clip(np.ceil(corners.max(0)) + 1, 0, grid.shape).astype(int)
+        box = tuple(map(slice, first.tolist(), last.tolist()))
+        steps_mm, start_mm = axes.T @ (grid.axes_lps * grid.spacing_mm), axes.T @ (grid.origin_lps - centre)
+        k, j, i = np.ogrid[box]
+        mask = np.ones(last - first, bool)
+        for step, start, half in zip(steps_mm, start_mm, half_mm, strict=True):
+            mask &= np.abs(start + step[0] * k + step[1] * j + step[2] * i) <= half + 1e-4
+        return cls._trimmed(box, mask, "box")
+
+    @classmethod
+    def segment(cls, grid: Grid, mask: np.ndarray | sitk.Image) -> Selection:
+        """The voxels above zero in an array on `grid`, or in an image on any grid."""
+        if isinstance(mask, sitk.Image):
+            if mask.GetDimension() != 3 or mask.GetNumberOfComponentsPerPixel() != 1:
+                raise InputError("The segment is not a 3D image with one value a voxel. Export it as a label map.")
+            like = grid.place(sitk.Image(grid.shape[::-1], sitk.sitkUInt8))
+            mask = sitk.GetArrayFromImage(sitk.Resample(mask > 0, like, sitk.Transform(), sitk.sitkNearestNeighbor))
+        if mask.shape != grid.shape:
+            raise InputError(f"The segment has the shape {mask.shape}, and the image {grid.shape}. Resample it.")
+        return cls._trimmed(tuple(slice(0, count) for count in grid.shape), mask > 0, "segment")
+
+    @classmethod
+    def _trimmed(cls, box: Box, mask: np.ndarray, what: str) -> Selection:
+        if not mask.any():
+            raise InputError(f"The {what} holds no voxel of the image. Check that it was drawn on this exam.")
+        inner = bounds(mask)
+        return cls(shifted(inner, box), mask[inner].copy())
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """The selected voxels of an array on the grid."""
+        return values[self.box][self.mask]
+
+    def on(self, box: Box) -> np.ndarray:
+        """The mask in a box that holds `self.box`."""
+        pads = [(mine.start - part.start, part.stop - mine.stop) for mine, part in zip(self.box, box, strict=True)]
+        return np.pad(self.mask, pads)
+
+    def indices(self) -> np.ndarray:
+        """`(voxels, 3)`, in the order of `of`."""
+        return np.argwhere(self.mask) + [part.start for part in self.box]
+
+
+def bounds(mask: np.ndarray) -> Box:
+    """The smallest box around a mask that is not empty."""
+    plane = mask.any(0)
+    used = map(np.flatnonzero, (mask.any((1, 2)), plane.any(1), plane.any(0)))
+    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
+
+
+def widened(box: Box, margin_vox: ArrayLike, shape: tuple[int, ...]) -> Box:
+    margins = np.broadcast_to(np.ceil(margin_vox), 3).astype(int).tolist()
+    return tuple(
+        slice(max(part.start - margin, 0), min(part.stop + margin, count))
+        for part, margin, count in zip(box, margins, shape, strict=True)
+    )
+
+
+def shifted(inner: Box, outer: Box) -> Box:
+    """The box that picks `values[outer][inner]` from `values`."""
+    return tuple(
+        slice(base.start + part.start, base.start + part.stop) for part, base in zip(inner, outer, strict=True)
+    )

@@ -1,0 +1,62 @@
+"""Functional tumour volume (FTV), by the rule of the I-SPY trials."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from breastdce.analysis.kinetics import Signals, signal_enhancement_ratio
+from breastdce.analysis.selection import Selection, widened
+from breastdce.errors import InputError
+from breastdce.geometry import Grid
+from breastdce.settings.analysis import AnalysisSettings
+
+BACKGROUND_PERCENTILE = 95
+
+
+@dataclass(frozen=True, eq=False)
+class TumourVolume:
+    volume_ml: float
+    high_ser_ml: float | None  # the part above `AnalysisSettings.high_ser`; None without a late phase
+    no_data_ml: float  # of the box or segment: tumour there could not be counted
+    background: float  # the least pre-contrast signal that counted
+    thresholds: str  # to be shown beside the figure
+    voxels: Selection  # those that counted, which may be none
+
+
+def tumour_volume(signals: Signals, grid: Grid, within: Selection, settings: AnalysisSettings) -> TumourVolume:
+    """Count the voxels that are tissue, enhance early, have neighbours that do too, and have an SER of 0 or more.
+
+    Neighbours outside the selection count, as they do in the trials.
+    """
+    if 1 in grid.shape:
+        raise InputError("A single slice has no tumour volume. Use an exam with several slices.")
+    box = widened(within.box, 1, grid.shape)
+    part, chosen = replace(signals, floor=0.0).cropped(box), within.on(box)
+    seen = chosen if part.valid is None else chosen & part.valid
+    bright = float(np.percentile(part.pre[seen], BACKGROUND_PERCENTILE)) if seen.any() else 0.0
+    background = bright * settings.background_percent / 100
+    enhancing = part.enhancing(settings.enhancement_percent) & (part.pre >= background)
+    counted = chosen & enhancing & (block_sums(enhancing.view(np.uint8)) > settings.neighbours)
+    thresholds = (
+        f"PE ≥ {settings.enhancement_percent:g} %; pre-contrast signal ≥ {background:.4g} "
+        f"({settings.background_percent:g} % of its {BACKGROUND_PERCENTILE}th percentile); "
+        f"at least {settings.neighbours} of 26 neighbours"
+    )
+    high_ser_ml = None
+    if part.late is not None:
+        ser = signal_enhancement_ratio(part)
+        counted &= ser >= 0
+        high_ser_ml = int((ser[counted] > np.float32(settings.high_ser)).sum()) * grid.voxel_ml
+        thresholds += "; SER ≥ 0"
+    volume_ml, no_data_ml = (int(mask.sum()) * grid.voxel_ml for mask in (counted, chosen & ~seen))
+    return TumourVolume(volume_ml, high_ser_ml, no_data_ml, background, thresholds, Selection(box, counted))
+
+
+def block_sums(values: np.ndarray) -> np.ndarray:
+    """The sum over each voxel and its 26 neighbours, in the type of `values`."""
+    for axis in range(3):
+        values = ndimage.correlate1d(values, [1, 1, 1], axis, mode="constant")
+    return values
