@@ -24,7 +24,8 @@ class Motion:
         design, self._anatomy, self._rng = anatomy.design, anatomy, rng
         self._normal = anatomy.grid.axes_lps[:, 0] if design.shape[0] == 1 else None
         drifting = self._drifting_steps()
-        self._steps = [*drifting, self._breathing_step(), partial(_shear, self._heading(), np.ones_like, np.zeros(3))]
+        breathing, jerk = self._breathing_step(), partial(_shear, self._heading(), np.ones_like, np.zeros(3))
+        self._steps: list[Step] = [*drifting, breathing, jerk]
         self._amounts = np.zeros((design.phases, len(self._steps)))
         progress = np.linspace(0, 1, design.phases)[:, None]
         self._amounts[:, :-2] = progress ** rng.uniform(0.4, 1.0, len(drifting))
