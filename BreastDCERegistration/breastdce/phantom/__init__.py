@@ -42,12 +42,12 @@ class Phantom:
     def __init__(self, seed: int, design: Design) -> None:
         self.seed, self.design = seed, design
         self._anatomy = Anatomy(design, np.random.default_rng([seed, 0]))
-        self._motion = Motion(self._anatomy, np.random.default_rng([seed, 1]))
+        self.motion = Motion(self._anatomy, np.random.default_rng([seed, 1]))
         self.grid, self.lesions = self._anatomy.grid, self._anatomy.lesions
 
     @cached_property
     def exam(self) -> Exam:
-        return self._acquired(self._motion.backward)
+        return self._acquired(self.motion.backward)
 
     @cached_property
     def motion_free(self) -> Exam:
@@ -66,7 +66,7 @@ class Phantom:
     def displacement_mm(self, phase: int) -> np.ndarray:
         """`(3, k, j, i)`, along k, j and i: from each voxel of the first phase to the same tissue in `phase`."""
         to_grid_axes = self.grid.axes_lps.T.astype(np.float32)
-        return over_grid(self.grid, lambda points: to_grid_axes @ (self._motion.forward(points, phase) - points))
+        return over_grid(self.grid, lambda points: to_grid_axes @ (self.motion.forward(points, phase) - points))
 
     def in_view(self, phase: int) -> np.ndarray:
         """Which voxels of the first phase hold tissue that is still inside the field of view in `phase`."""

@@ -1,0 +1,77 @@
+"""How well two phases line up, window by window, judged from the images alone.
+
+No method's own cost is used, so a method cannot vouch for itself. Images are compared by the fine detail of their
+logarithm, which neither coil shading nor a change of gain alters, and tissue that enhances strongly is left out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from breastdce.geometry import Grid
+from breastdce.separable import along_axes, blurred, gaussian_matrix, interpolated
+
+DETAIL_MM = 4.0  # what is smoother than this Gaussian is ignored
+WINDOW_MM = 7.0  # the sigma of each window, and the distance between windows
+STRONG_UPTAKE = 0.2  # the rise in log signal at which a voxel counts half
+_PAIRS = [(row, column) for row in range(3) for column in range(row + 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """Maps on the grid of the images."""
+
+    correlation: np.ndarray
+    mismatch: np.ndarray  # 0 where the same structures lie in both images, or none in either; 1 where unrelated ones do
+    shift_mm: np.ndarray  # how far the structures still lie apart; it saturates at about a voxel
+
+
+class Matcher:
+    """The fixed image, prepared for comparison inside `tissue`."""
+
+    def __init__(self, fixed: np.ndarray, grid: Grid, tissue: np.ndarray) -> None:
+        self._grid, self._tissue, self._windows = grid, tissue, grid.coarsened(WINDOW_MM)
+        axes = zip(self._windows.positions_mm, grid.positions_mm, strict=True)
+        self._pooling = [gaussian_matrix(at_mm, from_mm, WINDOW_MM) for at_mm, from_mm in axes]
+        self._log = self._logarithm(fixed)
+        self._detail = self._log - blurred(self._log, grid, DETAIL_MM)
+        self._slopes = [
+            np.gradient(self._detail, step_mm, axis=axis) if grid.shape[axis] > 1 else np.zeros_like(fixed)
+            for axis, step_mm in enumerate(grid.spacing_mm.tolist())
+        ]
+
+    def match(self, moved: np.ndarray, valid: np.ndarray, *, moved_is_later: bool) -> Match:
+        """Fit `moved = gain * fixed(x + shift)` in each window."""
+        log = self._logarithm(moved)
+        detail = log - blurred(log, self._grid, DETAIL_MM)
+        change = (log - self._log) * (1 if moved_is_later else -1)
+        uptake = np.maximum(change - np.median(change[self._tissue]), 0) / STRONG_UPTAKE
+        weight = (self._tissue & valid) / (1 + blurred(uptake * uptake, self._grid, 2.0) ** 2)
+
+        def pooled(values: np.ndarray) -> np.ndarray:
+            return along_axes(values, self._pooling)
+
+        fixed, slopes = weight * self._detail, [weight * slope for slope in self._slopes]
+        share = pooled(weight) + 1e-6
+        fixed2, moved2, both = pooled(fixed * self._detail), pooled(weight * detail * detail), pooled(fixed * detail)
+        correlation = both / np.sqrt(fixed2 * moved2 + 1e-20)
+        gain = np.sqrt((moved2 + 1e-10) / (fixed2 + 1e-10))
+        left = np.maximum(moved2 * (1 - correlation), 0) / share  # with a perfect match, the variance of the noise
+        noise = np.percentile(left[share >= 0.5 * share.max()], 20) + 1e-5
+        structure = np.sqrt(fixed2 * moved2) / share
+        mismatch = np.maximum((1 - correlation) * structure - 2 * noise, 0) / (structure + 2 * noise)
+
+        normal = np.empty((*share.shape, 3, 3), np.float32)
+        for row, column in _PAIRS:
+            normal[..., row, column] = normal[..., column, row] = pooled(slopes[row] * self._slopes[column])
+        normal += (0.02 * np.trace(normal, axis1=3, axis2=4) + 0.1 * noise)[..., None, None] * np.eye(3, dtype="f")
+        pull = np.stack([pooled(slope * detail) / gain - pooled(slope * self._detail) for slope in slopes], -1)
+        shift_mm = np.linalg.norm(np.linalg.solve(normal, pull[..., None])[..., 0], axis=-1)
+        return Match(*interpolated(np.stack([correlation, mismatch, shift_mm]), self._windows, self._grid))
+
+    def _logarithm(self, values: np.ndarray) -> np.ndarray:
+        """Offset by the typical signal, so that noise in dark fat is not magnified."""
+        values = np.maximum(values, 0)
+        return np.log1p(values / np.float32(np.median(values[self._tissue]) + 1e-20))
