@@ -6,7 +6,8 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from breastdce.errors import SettingsError
 from breastdce.settings import Settings
@@ -26,9 +27,11 @@ class JobOptions:
     settings: Settings = Settings()
 
     # What to read, as `read_exam` takes it.
-    series: Sequence[int] | None = None
-    drop: Sequence[int] = ()
-    times_s: Sequence[float] | None = None
+    series: Sequence[int | str] | str | None = None
+    drop: Sequence[int] | str = ()
+    times_s: Sequence[float] | str | None = None
+    fill_missing: bool = False
+    has_baseline: bool | None = None
 
     region: Mask | None = None  # only tissue inside steers the fit
 
@@ -42,6 +45,8 @@ class JobOptions:
     # What to write.
     dicom: bool = False
     dicom_unreliable: bool = False  # also export unreliable phases, marked as such
+    dicom_study: str | os.PathLike[str] | None = None  # the study to file them under, for input that is not DICOM
+    picture: bool = False  # a before/after picture
     identify: bool = False  # show the patient's name and ID in the report
     compress: bool = False  # .nii.gz in place of .nii
 
@@ -57,3 +62,16 @@ class JobOptions:
         measured = len(box) or self.tumour_mask is not None or len(self.points_lps) or len(self.segments)
         if not self.analyse and (measured or self.identify):
             raise SettingsError("Tumour volume, curves and the report need the analysis. Leave it switched on.")
+        if not self.dicom and (self.dicom_unreliable or self.dicom_study is not None):
+            raise SettingsError("--dicom-unreliable and --dicom-study are choices for the DICOM export. Add --dicom.")
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keyword arguments for `read_exam`."""
+        return {name: getattr(self, name) for name in ("series", "drop", "times_s", "fill_missing", "has_baseline")}
+
+    @property
+    def files(self) -> list[Path]:
+        """The further inputs that are given by their paths."""
+        given = (self.region, self.tumour_mask, *self.segments, self.dicom_study)
+        return [Path(one) for one in given if isinstance(one, str | os.PathLike)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from contextlib import nullcontext
 from dataclasses import fields, is_dataclass
+from enum import Enum, EnumType
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +19,7 @@ _OUTLINE = "outline"
 
 
 def save(value: Any, target: Path | BinaryIO) -> None:
-    """Write any nesting of breastdce dataclasses, containers, numbers, text, paths, arrays and 3D images."""
+    """Write any nesting of our dataclasses and enums, containers, numbers, text, paths, arrays and 3D images."""
     arrays: dict[str, Any] = {}
 
     def outline(part: Any) -> Any:
@@ -30,13 +31,17 @@ def save(value: Any, target: Path | BinaryIO) -> None:
             return {"array": name}
         if is_dataclass(part):
             values = {entry.name: outline(getattr(part, entry.name)) for entry in fields(part) if entry.init}
-            return {"dataclass": [type(part).__module__, type(part).__name__, values]}
+            return {"ours": [type(part).__module__, type(part).__name__, values]}
         if isinstance(part, dict):
             return {"dict": [[outline(key), outline(item)] for key, item in part.items()]}
         if isinstance(part, tuple):
             return {"tuple": outline(list(part))}
         if isinstance(part, list):
             return [outline(item) for item in part]
+        if isinstance(part, slice):
+            return {"slice": outline([part.start, part.stop, part.step])}
+        if isinstance(part, Enum):
+            return {"ours": [type(part).__module__, type(part).__name__, {"value": part.value}]}
         if isinstance(part, Path):
             return {"path": str(part)}
         return part.item() if isinstance(part, np.generic) else part
@@ -56,12 +61,14 @@ def load(source: Path | BinaryIO) -> Any:
                 return grid.image(values)
             case {"array": name}:
                 return arrays[name]
-            case {"dataclass": [module, name, values]}:
-                return _our_dataclass(module, name)(**{key: rebuilt(item) for key, item in values.items()})
+            case {"ours": [module, name, values]}:
+                return _our_type(module, name)(**{key: rebuilt(item) for key, item in values.items()})
             case {"dict": pairs}:
                 return dict(rebuilt(pairs))
             case {"tuple": items}:
                 return tuple(rebuilt(items))
+            case {"slice": ends}:
+                return slice(*ends)
             case {"path": text}:
                 return Path(text)
             case list():
@@ -72,9 +79,9 @@ def load(source: Path | BinaryIO) -> Any:
         return rebuilt(json.loads(arrays[_OUTLINE].tobytes()))
 
 
-def _our_dataclass(module: str, name: str) -> Any:
+def _our_type(module: str, name: str) -> Any:
     ours = module.startswith("breastdce.") and "__" not in module
     kind = getattr(import_module(module), name, None) if ours else None
-    if not is_dataclass(kind) or kind.__module__ != module:
+    if not (is_dataclass(kind) or isinstance(kind, EnumType)) or kind.__module__ != module:
         raise ValueError(f"{module}.{name} is not one of breastdce's dataclasses")
     return kind

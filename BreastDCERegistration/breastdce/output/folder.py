@@ -96,7 +96,8 @@ def claimed(folder: Path) -> Iterator[None]:
                 raise FolderBusy(
                     f"Another run is writing to {folder}. Wait for it, or choose another folder."
                 ) from None
-            undo.callback(_unlock, lock)
+            undo.callback(lock.release)
+            undo.callback(_remove_lock_file, folder)
         yield
 
 
@@ -143,13 +144,13 @@ def _check_free(folder: Path, overwrite: bool) -> None:
         path = folder / entry
         empty = path.is_dir() and not any(path.iterdir())
         if path.is_symlink() or (path.exists() and entry not in ours and not empty):
-            raise _not_ours(path)
+            raise not_ours(path)
     results = [SUMMARY] if manifest.swapping else manifest.sizes
     if not overwrite and any((folder / name).exists() for name in results):
         raise OutputError(f"{folder} holds results already. Choose another folder, or replace them with --overwrite.")
 
 
-def _not_ours(path: Path) -> OutputError:
+def not_ours(path: Path) -> OutputError:
     return OutputError(f"{path} is in the way, and breastdce did not write it. Move it, or choose another folder.")
 
 
@@ -159,7 +160,7 @@ def _commit(staging: Path, folder: Path, made_from: str) -> None:
     new = {name: (staging / name).stat().st_size for name in _files(staging)}
     for name in new.keys() - old.keys():
         if os.path.lexists(folder / name):
-            raise _not_ours(folder / name)
+            raise not_ours(folder / name)
     Manifest(old | new, swapping=True).write(folder)
     # Going by the files that are there, and not by the manifest's names, keeps every deletion inside the folder.
     doomed = [name for entry in reversed(ENTRIES) for name in _files(folder, entry) if name in old]
@@ -181,10 +182,9 @@ def _files(folder: Path, entry: str = "") -> list[str]:
     return [Path(parent, name).relative_to(folder).as_posix() for parent, _, names in walked for name in names]
 
 
-def _unlock(lock: FileLock) -> None:
+def _remove_lock_file(folder: Path) -> None:
     with suppress(OSError):  # Windows cannot remove it while it is held, and does so on release
-        Path(lock.lock_file).unlink()
-    lock.release()
+        (folder / LOCK).unlink()
 
 
 def _remove_if_empty(folders: Iterable[Path]) -> None:

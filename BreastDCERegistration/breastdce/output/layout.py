@@ -8,10 +8,11 @@ MAPS = "maps"
 TABLES = "tables"
 DICOM = "dicom"
 ARCHIVE = "correction.npz"
+PICTURE = "before_after.png"
 REPORT = "report.html"
 SUMMARY = "summary.json"  # arrives last and leaves first: a folder without it is no result
 
-ENTRIES = (CORRECTED, TRANSFORMS, MAPS, TABLES, DICOM, ARCHIVE, REPORT, SUMMARY)
+ENTRIES = (CORRECTED, TRANSFORMS, MAPS, TABLES, DICOM, ARCHIVE, PICTURE, REPORT, SUMMARY)
 
 MANIFEST = ".breastdce.json"  # lists the files that we wrote, the only ones that we ever delete
 LOCK = ".breastdce.lock"
