@@ -28,6 +28,25 @@ class PhaseSource:
 
 
 @dataclass(frozen=True)
+class SourceSlice:
+    """One DICOM image that a phase was read from."""
+
+    class_uid: str
+    instance_uid: str
+    frame_number: int | None  # counted from 1; None in a single-frame file
+    position_lps: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class DicomSource:
+    """What a DICOM export needs from one phase's files, so that they need not be opened again."""
+
+    header: dict[str, str]  # by keyword; the stored bytes, one character each, in the header's own character set
+    slices: tuple[SourceSlice, ...]
+    last_series_number: int  # the highest that the study is known to use
+
+
+@dataclass(frozen=True)
 class Exam:
     """Phases in time order, pre-contrast first."""
 
@@ -36,3 +55,5 @@ class Exam:
     study: Study = Study()
     sources: Sequence[PhaseSource] = ()  # one for each phase, or none
     notes: Sequence[str] = ()  # what the user should know about the input; no paths, names or IDs
+    has_baseline: bool = True  # False if the first phase is not pre-contrast, so enhancement cannot be measured
+    dicom: Sequence[DicomSource] = field(default=(), repr=False)  # one for each phase, or none; identifies the patient

@@ -1,0 +1,86 @@
+"""Turning the chosen volumes into images, on one intensity scale."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce.errors import InputError
+from breastdce.io.dicom.frames import Frame
+from breastdce.io.dicom.pixels import Undecodable, by_file, stored_pixels, stored_type
+from breastdce.io.dicom.volumes import Volume
+from breastdce.progress import Progress
+
+
+def voxel_type(volumes: Sequence[Volume]) -> np.dtype:
+    """The stored type if no rescale applies to any phase, else float32."""
+    frames = [frame for volume in volumes for frame in volume.slices.values()]
+    by_scale_slope = _has_scale_slopes(frames)
+    if any(_rescale(frame, by_scale_slope) != (1, 0) for frame in frames):
+        return np.dtype(np.float32)
+    return np.result_type(*{stored_type(frame) for frame in frames})
+
+
+def scale_notes(volumes: Sequence[Volume]) -> list[str]:
+    frames = [frame for volume in volumes for frame in volume.slices.values()]
+    notes = []
+    if any(frame.pixels.lossy for frame in frames):
+        notes.append("The images went through lossy compression, which disturbs subtractions and enhancement figures.")
+    if not _has_scale_slopes(frames) and any(frame.scale_slope for frame in frames):
+        notes.append("Only some images have Philips' scale slope, so it was used for none. Phases may differ in scale.")
+    return notes
+
+
+def load_volumes(volumes: dict[int, Volume], progress: Progress) -> list[sitk.Image]:
+    """The images of `volumes`, which are keyed by phase number. Each array is freed as soon as it is an image."""
+    dtype = voxel_type(list(volumes.values()))
+    homes = {frame: (number, k) for number, volume in volumes.items() for k, frame in volume.sound.items()}
+    by_scale_slope = _has_scale_slopes(list(homes))
+    arrays = {number: np.empty(volume.grid.shape, dtype) for number, volume in volumes.items()}
+    awaited = Counter(number for number, _ in homes.values())
+    images = {}
+    files = by_file(homes)
+    for done, frames in enumerate(files):
+        progress(done / len(files))
+        try:
+            for frame, stored in stored_pixels(frames):
+                number, k = homes[frame]
+                slope, intercept = _rescale(frame, by_scale_slope)
+                arrays[number][k] = stored if (slope, intercept) == (1, 0) else stored * slope + intercept
+        except Undecodable as error:
+            number, k = homes[error.frame]
+            raise InputError(
+                f"Phase {number} has a damaged or truncated image: {volumes[number].where([k])}. "
+                f"Export the series again, or leave the phase out with --drop {number}."
+            ) from error
+        for frame in frames:
+            number = homes[frame][0]
+            awaited[number] -= 1
+            if not awaited[number]:
+                images[number] = _image(volumes[number], arrays.pop(number))
+    return [images[number] for number in volumes]
+
+
+def _has_scale_slopes(frames: Sequence[Frame]) -> bool:
+    return all(frame.scale_slope for frame in frames)
+
+
+def _rescale(frame: Frame, by_scale_slope: bool) -> tuple[float, float]:
+    """Slope and intercept. Philips' displayed values differ in scale between series; its scale slope undoes that."""
+    divisor = frame.slope * frame.scale_slope if by_scale_slope and frame.scale_slope else 1.0
+    return frame.slope / divisor, frame.intercept / divisor
+
+
+def _image(volume: Volume, values: np.ndarray) -> sitk.Image:
+    """A gap is filled from the slices on either side. Slices missing at an end make the image thinner."""
+    filled = list(volume.sound)
+    for below, above in pairwise(filled):
+        for k in range(below + 1, above):
+            between = values[below] + (values[above].astype(float) - values[below]) * (k - below) / (above - below)
+            values[k] = between if values.dtype.kind == "f" else np.round(between)
+    box = (slice(filled[0], filled[-1] + 1), slice(None), slice(None))
+    return volume.grid.cropped(box).image(values[box])
