@@ -15,17 +15,18 @@ from breastdce.io.dicom.vendors import vendor_of
 from breastdce.io.files import File, PathLike
 
 # The only attributes that an export inherits. Private ones, icons, value ranges and scales are thereby left behind.
-OF_STUDY = (
+_STUDY_KEYWORDS = (
     "SpecificCharacterSet PatientName PatientID IssuerOfPatientID PatientBirthDate PatientSex PatientAge PatientSize "
     "PatientWeight PatientIdentityRemoved DeidentificationMethod StudyInstanceUID StudyDate StudyTime StudyID "
     "StudyDescription AccessionNumber ReferringPhysicianName InstitutionName TimezoneOffsetFromUTC"
-).split()
-OF_PHASE = (
+)
+_PHASE_KEYWORDS = (
     "FrameOfReferenceUID PositionReferenceIndicator PatientPosition BodyPartExamined Laterality ImageLaterality "
     "ScanningSequence SequenceVariant ScanOptions MRAcquisitionType RepetitionTime EchoTime EchoTrainLength "
     "InversionTime FlipAngle MagneticFieldStrength ImagedNucleus SequenceName SliceThickness ContrastBolusAgent "
-    "LossyImageCompression SeriesDescription"
-).split()
+    "LossyImageCompression"
+)
+OF_STUDY, OF_PHASE = _STUDY_KEYWORDS.split(), _PHASE_KEYWORDS.split()
 
 
 def tags_of(frames: Sequence[Frame]) -> list[Tags]:

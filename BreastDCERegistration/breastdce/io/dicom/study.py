@@ -21,6 +21,7 @@ from breastdce.io.dicom.volumes import Volume, stacks_of
 from breastdce.io.files import File
 from breastdce.io.found import Found, FoundPhase, LeftOut, Loaded, counted, listed
 from breastdce.io.volume_file import even_times
+from breastdce.limits import MOST_PHASES
 from breastdce.progress import Progress
 
 FILES_PER_REPORT = 50
@@ -137,11 +138,11 @@ def _notes(volumes: list[Volume], headers: list[Tags]) -> list[str]:
         notes.append(
             "The scanner's gain changed between phases, which biases enhancement figures. Nothing was rescaled."
         )
-    indices = sorted({volume.first.temporal_index or 0 for volume in volumes})
-    stated = max(tags.integer("NumberOfTemporalPositions") or 0 for tags in headers)
-    if len(indices) > 1 and (absent := sorted(set(range(1, min(max(indices[-1], stated), 1000) + 1)) - set(indices))):
-        if indices[0] > 0 or absent != [stated]:  # some count from 0
-            notes.append(f"The scanner's temporal position {listed(absent)} is not in the input.")
+    indices = {volume.first.temporal_index or 0 for volume in volumes}
+    stated = max(tags.integer("NumberOfTemporalPositions") or 0 for tags in headers) - (0 in indices)
+    absent = sorted(set(range(1, min(max(*indices, stated), MOST_PHASES) + 1)) - indices)
+    if len(indices) > 1 and absent:
+        notes.append(f"The scanner's temporal position {listed(absent)} is not in the input.")
     with_agent = [bool(tags.text("ContrastBolusAgent")) for tags in headers]
     named = sum(names.says_before_contrast(volume.first.series.description) for volume in volumes)
     before = max(with_agent.index(True) if any(with_agent) else 0, named if named < len(volumes) else 0)
