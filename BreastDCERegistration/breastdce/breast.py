@@ -60,8 +60,7 @@ def _tissue(values: np.ndarray) -> np.ndarray:
     noise = np.median(np.abs(np.diff(front, axis=int(front.shape[1] > front.shape[0]), prepend=air)))
     no_air = air > 0.5 * bright
     tissue = values > (0.1 * bright if no_air else air + max(3.5 * noise, 0.07 * (bright - air)))
-    solid = ndimage.uniform_filter(tissue.astype(np.float32), 3) > 0.4
-    tissue &= solid
+    tissue &= ndimage.uniform_filter(tissue.astype(np.float32), 3) > 0.3  # drops specks of noise
     parts, _ = ndimage.label(tissue)
     sizes = np.bincount(parts.ravel())
     sizes[0] = 0
@@ -71,19 +70,22 @@ def _tissue(values: np.ndarray) -> np.ndarray:
 def _before_wall(values: np.ndarray, tissue: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray | None:
     """The body in front of the chest wall, or None if no breast stands out into the air."""
     seen = tissue.any(2)
-    if tissue[..., 0].sum() > 0.25 * seen.sum():
+    if tissue[..., 0].sum() > 0.25 * seen.sum():  # no air before the patient
         return None
     y_mm = np.arange(values.shape[2]) * spacing_mm[2]
     skin_mm = y_mm[tissue.argmax(2)]
     rest_mm = _resting_surface(skin_mm, seen, spacing_mm)
     if (rest_mm - skin_mm)[seen].max() < 10:
         return None
+    # Slopes saturate, so that an edge counts by how far it runs: the gland's is stronger than the muscle's, but ragged.
     wall_mm = rest_mm
     slopes = np.gradient(values, axis=2) / np.maximum(values, np.median(values[tissue]))
     slopes = np.tanh(slopes / 0.15) * (seen[..., None] & (y_mm > skin_mm[..., None] + SKIN_MM))
     for search_mm in WALL_SEARCHES_MM:
         wall_mm = _onto_edge(wall_mm, slopes, spacing_mm, *search_mm)
-    breast = _filled(tissue, y_mm > np.minimum(rest_mm, wall_mm)[..., None] - 10) & (y_mm < wall_mm[..., None])
+    body = _filled(ndimage.grey_closing(tissue, 3), y_mm > np.minimum(rest_mm, wall_mm)[..., None] - 10)
+    blur_of_skin = ~ndimage.minimum_filter(body, 3) & (values < 0.4 * ndimage.maximum_filter(values, 3))
+    breast = body & ~blur_of_skin & (y_mm < wall_mm[..., None])
     return breast if breast.sum() > 0.1 * tissue.sum() else None
 
 

@@ -59,6 +59,10 @@ class Design:
             raise SettingsError("A phantom needs two phases or more, and one time for each if times are given.")
         if np.ndim(self.motion_mm) and np.size(self.motion_mm) != self.phases - 1:
             raise SettingsError(f"Give one motion_mm, or one for each of the {self.phases - 1} later phases.")
+        if self.jerk_phase is not None and not 0 < self.jerk_phase < self.phases:
+            raise SettingsError(f"jerk_phase must be one of the later phases, 1 to {self.phases - 1}.")
+        if not 0 <= self.coil_falloff < 1:
+            raise SettingsError("coil_falloff is a fraction. Give 0 or more, and less than 1.")
         if len(self.lesions) > 3:
             raise SettingsError("A phantom has room for three lesions. Ask for fewer.")
 
