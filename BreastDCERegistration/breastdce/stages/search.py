@@ -1,0 +1,154 @@
+"""Hayton's search at one scale: steps 1 to 7 of Table 2 in Hayton 1999."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from breastdce.bspline import SplineField, spline_axes
+from breastdce.errors import SettingsError
+from breastdce.progress import Progress
+from breastdce.pyramid import Level, Pyramid
+from breastdce.separable import blurred
+from breastdce.settings.bayesian import BayesianSettings
+from breastdce.stages import relaxation
+from breastdce.stages.bending import BendingEnergy
+from breastdce.stages.data_term import DataTerm
+from breastdce.stages.folding import unfolded
+from breastdce.stages.lattice import Lattice
+from breastdce.stages.peaks import summits
+from breastdce.stages.similarity import similarities
+from breastdce.stages.solver import solve
+from breastdce.warp import warp
+
+FLATTENING_VOX = 1.5  # the sigma over which brightness and contrast are evened out
+FAINT = 0.02  # contrast below this share of bright tissue's signal is not amplified
+OUTLIER_VOX = 1.0  # a node that the spline misses by this much counts half
+FITS = 2
+SOLVER_STEPS = 20
+MOST_SCORES = 1 << 26  # at once, or else eight for each voxel of the image
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One round of Table 2."""
+
+    voxel_mm: float
+    window_mm: float
+    node_mm: float
+    reach_mm: float
+    knot_mm: float
+    smoothness: float
+    passes: int = 1
+
+
+_START = (Scale(6, 30, 24, 25, 36, 1e4), Scale(3, 21, 21, 9, 30, 1e3))
+_START_SETTINGS = BayesianSettings(similarity="ncc", iterations=3)
+
+
+def search(fixed: Pyramid, moving: Pyramid, progress: Progress | None = None, *, scales: int = 2) -> SplineField:
+    """A quick first estimate of motion up to 25 mm, good to a millimetre or two, for a method to start from."""
+    return through_scales(fixed, moving, _START[:scales], _START_SETTINGS, progress or Progress())
+
+
+def through_scales(
+    fixed: Pyramid, moving: Pyramid, scales: tuple[Scale, ...], settings: BayesianSettings, progress: Progress
+) -> SplineField:
+    """Search at each scale in turn for the motion that the coarser ones left."""
+    field, done, total = SplineField.zero(fixed.grid), 0, sum(scale.passes for scale in scales)
+    for scale in scales:
+        # A window within one slice needs smaller voxels to hold as many of them.
+        flat = fixed.slicewise or min(fixed.grid.shape) == 1
+        voxel_mm = scale.voxel_mm / 2 if flat else scale.voxel_mm
+        still, moved = _comparable(fixed.level(voxel_mm), moving.level(voxel_mm), fixed.slicewise, settings.flatten)
+        lattice = Lattice.over(
+            still.grid,
+            node_mm=scale.node_mm,
+            window_mm=scale.window_mm,
+            reach_mm=scale.reach_mm,
+            slicewise=fixed.slicewise,
+        )
+        _check_size(lattice, fixed)
+        knot_mm = np.maximum(scale.knot_mm, 2 * fixed.grid.spacing_mm)
+        field = field.refitted(spline_axes(fixed.grid, knot_mm, slicewise=fixed.slicewise))
+        for _ in range(scale.passes):
+            share = progress.part(done / total, (done + 1) / total)
+            residual_mm, weight = _residual_motion(still, moved, field, lattice, settings, share)
+            field = unfolded(_fitted(field, lattice, residual_mm, weight, scale.smoothness))
+            done += 1
+    return field
+
+
+def _check_size(lattice: Lattice, image: Pyramid) -> None:
+    count = lattice.nodes.voxel_count * math.prod(lattice.candidates)
+    if count > max(MOST_SCORES, 8 * image.grid.voxel_count):
+        raise SettingsError(
+            f"The bayesian settings ask for {count:,} similarity scores at once, which is too many. "
+            "Raise bayesian.scales or bayesian.node_spacing_mm, or lower bayesian.search_mm."
+        )
+
+
+def _comparable(fixed: Level, moving: Level, slicewise: bool, flatten: bool) -> tuple[Level, Level]:
+    """Both images in the unit that `similarities` expects.
+
+    Coil shading stays put while tissue moves, and the skin's edge outweighs the texture beside it. Flattening, a
+    local form of the bias correction that section 8 allows at this point, keeps both from holding the search back.
+    """
+    grid = fixed.grid
+    sigma_mm = FLATTENING_VOX * grid.spacing_mm[1:].min() * np.array([not slicewise, 1, 1])
+    bright = np.percentile(np.abs(fixed.values[::2, ::2, ::2]), 99) or np.abs(fixed.values).max() or 1
+
+    def prepared(level: Level) -> Level:
+        values = level.values / np.float32(bright)
+        if not flatten:
+            return Level(grid, values / np.float32(FAINT), level.valid)
+        values -= blurred(values, grid, sigma_mm)
+        values /= np.sqrt(blurred(values**2, grid, sigma_mm) + np.float32(FAINT**2))
+        return Level(grid, values, level.valid)
+
+    return prepared(fixed), prepared(moving)
+
+
+def _residual_motion(
+    fixed: Level, moving: Level, field: SplineField, lattice: Lattice, settings: BayesianSettings, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Table 1, between the fixed image and the moving one as `field` corrects it. Returns what `summits` does."""
+    progress(0, "Comparing windows")
+    warped, inside = warp(moving, field)
+    # A voxel counts only if its next neighbours are data too; otherwise the border would attract the search.
+    usable = ndimage.minimum_filter(inside * fixed.valid > 0.5, np.where(lattice.radius, 3, 1), mode="constant")
+    scores = similarities(fixed.values, warped, usable, lattice, settings.similarity)
+    if lattice.radius.max() <= 1:
+        # What enters a window on one side differs from what leaves on the other, which tilts the scores by a
+        # fraction of a voxel. With the images' roles swapped the tilt is the opposite, so the sum has none.
+        progress(0.3, "Comparing windows")
+        swapped = similarities(warped, fixed.values, usable, lattice, settings.similarity)[::-1, ::-1, ::-1]
+        scores = (scores + swapped) * (scores.any((0, 1, 2)) & swapped.any((0, 1, 2))) / np.float32(2)
+    posterior = prior = relaxation.log_priors(scores)
+    for iteration in range(settings.iterations):
+        progress(0.6 + 0.2 * iteration / settings.iterations, "Weighing neighbours")
+        posterior = relaxation.updated(prior, posterior, lattice, settings.sigma_vox, settings.epsilon_vox)
+    progress(0.8, "Fitting the spline")
+    return summits(scores, relaxation.most_probable(posterior), lattice)
+
+
+def _fitted(
+    field: SplineField, lattice: Lattice, residual_mm: np.ndarray, weight: np.ndarray, smoothness: float
+) -> SplineField:
+    """Eq 11 and 12 for the whole motion, fitted twice so that the second fit can discount stray nodes."""
+    if not weight.any():
+        return field
+    nodes = lattice.nodes
+    at_mm = nodes.positions_in(field.grid)
+    step_mm = np.einsum("ab...,b...->a...", field.jacobian(at_mm), residual_mm)  # u(x + d) + d - u(x), to first order
+    target_mm = field.on(nodes) + step_mm
+    weight = weight * np.float32(nodes.spacing_mm.prod())
+    for refit in range(FITS):
+        miss_mm = field.on(nodes) - target_mm
+        trust = 1 / (1 + refit * (miss_mm**2).sum(0) / np.float32(OUTLIER_VOX * lattice.grid.spacing_mm[1:].min()) ** 2)
+        data = DataTerm(field, at_mm, trust * weight, trust * np.einsum("ab...,b...->a...", weight, miss_mm))
+        field = solve(field, [data, BendingEnergy(field, smoothness)], SOLVER_STEPS)
+    return field
