@@ -70,12 +70,19 @@ def acquired_view(grid: Grid) -> View:
     return max(SCREENS_LPS, key=lambda view: Hanging.of(grid, view).axes[0] == across)
 
 
+def telling_views(grid: Grid) -> list[View]:
+    """The acquired view, and then the others unless there is only one slice."""
+    first = acquired_view(grid)
+    return [first] if 1 in grid.shape else [first, *(view for view in SCREENS_LPS if view != first)]
+
+
 def subtraction(pre: np.ndarray, post: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
-    """`post - pre` as float32, and 0 where there is no data."""
-    out = np.empty(pre.shape, np.float32)
+    """`post - pre`, and 0 where there is no data. It is int16 if that holds it exactly, and else float32."""
+    small = all(each.dtype.kind in "iu" and each.min() >= 0 and each.max() < 2**15 for each in (pre, post))
+    out = np.empty(pre.shape, np.int16 if small else np.float32)
 
     def subtract(slab: slice) -> None:
-        np.subtract(post[slab], pre[slab], out=out[slab], dtype=np.float32)
+        np.subtract(post[slab], pre[slab], out=out[slab], dtype=out.dtype, casting="unsafe")
         if valid is not None:
             out[slab][~valid[slab]] = 0
 
@@ -97,12 +104,19 @@ def projection(
 ) -> Projection:
     """Project along the grid's axis closest to `view`. `within` keeps out what would hide the breast: the heart."""
     axis = Hanging.of(grid, view).axes[0]
-    wanted = np.broadcast_to(True, grid.shape) if within is None else within
-    seen = wanted if valid is None else wanted & valid
-    brightest = values.max(axis, keepdims=True, where=seen, initial=0)
-    no_data = np.zeros(brightest.shape, bool)
-    if valid is not None:
-        no_data = 2 * seen.sum(axis, np.int32, keepdims=True) < wanted.sum(axis, np.int32, keepdims=True)
+    cut = int(axis == 0)  # the work is shared out along an axis that no ray crosses
+
+    def project(slab: slice) -> tuple[np.ndarray, np.ndarray]:
+        part = (slice(None),) * cut + (slab,)
+        wanted = np.ones(values[part].shape, bool) if within is None else within[part]
+        seen = wanted if valid is None else wanted & valid[part]
+        brightest = (values[part] * seen).max(axis, keepdims=True, initial=0)
+        if np.array_equal(seen, wanted):
+            return brightest, np.zeros(brightest.shape, bool)
+        return brightest, (2 * seen.view(np.int8) - wanted).sum(axis, np.int16, keepdims=True) < 0
+
+    parts = in_parallel(project, slabs(grid.shape[cut], grid.voxel_count // grid.shape[cut]))
+    brightest, no_data = (np.concatenate(pieces, cut) for pieces in zip(*parts, strict=True))
     middle = [slice(None)] * 3
     middle[axis] = slice(grid.shape[axis] // 2, grid.shape[axis] // 2 + 1)
     return Projection(grid.cropped(tuple(middle)), brightest, no_data)

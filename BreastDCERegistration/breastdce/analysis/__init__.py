@@ -1,6 +1,7 @@
 """Reading enhancement: kinetics, curves, tumour volume and enhancing regions. Needs numpy, scipy and SimpleITK only."""
 
-from breastdce.analysis.curves import Curve, curves
+from breastdce.analysis.exports import curve_rows, figures, maps, region_rows, regions_note, tables
+from breastdce.analysis.findings import Analysis, Compared, Region
 from breastdce.analysis.kinetics import (
     COLOURS,
     CurveType,
@@ -9,22 +10,36 @@ from breastdce.analysis.kinetics import (
     percent_enhancement,
     signal_enhancement_ratio,
 )
+from breastdce.analysis.phases import projected_tissue
+from breastdce.analysis.reading import analyse
 from breastdce.analysis.selection import Selection
+from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
 from breastdce.analysis.tumour import TumourVolume, tumour_volume
 
 __all__ = [
     "COLOURS",
+    "Analysis",
+    "Compared",
     "Curve",
     "CurveType",
+    "Region",
     "Selection",
     "Signals",
     "Timing",
     "TumourVolume",
+    "analyse",
     "choose_phases",
+    "curve_rows",
     "curve_types",
     "curves",
+    "figures",
+    "maps",
     "percent_enhancement",
+    "projected_tissue",
+    "region_rows",
+    "regions_note",
     "signal_enhancement_ratio",
+    "tables",
     "tumour_volume",
 ]

@@ -17,6 +17,8 @@ from breastdce.errors import InputError
 from breastdce.settings.analysis import AnalysisSettings
 from breastdce.threads import in_parallel, slabs
 
+TISSUE_SIGMAS = 2.5  # a darker voxel is air, where a ratio means nothing
+RISE_SIGMAS = 4.0  # noise alone gives a larger rise in one voxel of 400
 HIGHEST_SER = 100.0  # stands for the infinite ratio of a signal that has fallen right back to S0
 
 
@@ -33,6 +35,7 @@ class CurveType(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
+DELAYED_TYPES = (CurveType.WASHOUT, CurveType.PLATEAU, CurveType.PERSISTENT)  # the most suspicious first
 COLOURS = {
     CurveType.PERSISTENT: (50, 120, 255),
     CurveType.PLATEAU: (255, 215, 0),
@@ -49,7 +52,7 @@ class Signals:
     early: np.ndarray
     late: np.ndarray | None = None  # None when there is only one phase after contrast
     valid: np.ndarray | None = None  # where all of them hold data; None means everywhere
-    floor: float = 0.0  # S0 up to this is air or noise, where a ratio means nothing
+    noise: float = 0.0  # the standard deviation in one phase; with 0, any signal counts
 
     def cropped(self, box: Box | slice) -> Signals:
         """A part of the grid, as float32."""
@@ -58,12 +61,13 @@ class Signals:
         return replace(self, pre=pre, early=early, late=late, valid=None if self.valid is None else self.valid[box])
 
     def measurable(self) -> np.ndarray:
-        tissue = self.pre > self.floor
+        tissue = self.pre > TISSUE_SIGMAS * self.noise
         return tissue if self.valid is None else tissue & self.valid
 
     def enhancing(self, percent: float) -> np.ndarray:
-        """Where PE is at least `percent`. It does not divide, so that whole numbers at the threshold pass."""
-        return self.measurable() & ((self.early - self.pre) * 100 >= self.pre * percent)
+        """Where the signal has clearly risen, by `percent` or more. It does not divide, so exactly 70 % passes."""
+        rise = self.early - self.pre
+        return self.measurable() & (rise > RISE_SIGMAS * self.noise) & (rise * 100 >= self.pre * percent)
 
 
 def percent_enhancement(signals: Signals) -> np.ndarray:
@@ -78,7 +82,7 @@ def signal_enhancement_ratio(signals: Signals, least_percent: float = 0.0) -> np
 
     def compute(part: Signals) -> np.ndarray:
         rise, remaining = part.early - part.pre, _late(part) - part.pre
-        wanted = part.enhancing(least_percent) & (rise > 0)
+        wanted = part.enhancing(least_percent)
         ratio = _ratio(rise, remaining, wanted & (remaining != 0))
         ratio[wanted & (remaining == 0)] = HIGHEST_SER
         return ratio.clip(-HIGHEST_SER, HIGHEST_SER, out=ratio)

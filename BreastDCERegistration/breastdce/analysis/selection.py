@@ -18,8 +18,16 @@ Box = tuple[slice, ...]
 class Selection:
     """Some voxels of a grid."""
 
-    box: Box
-    mask: np.ndarray  # boolean, in the shape of `box`
+    corner: tuple[int, ...]  # the index of `mask[0, 0, 0]` in the grid
+    mask: np.ndarray  # boolean
+
+    @classmethod
+    def in_box(cls, box: Box, mask: np.ndarray) -> Selection:
+        return cls(tuple(part.start for part in box), mask)
+
+    @classmethod
+    def whole(cls, box: Box) -> Selection:
+        return cls.in_box(box, np.ones([part.stop - part.start for part in box], bool))
 
     @classmethod
     def point(cls, grid: Grid, point_lps: ArrayLike) -> Selection:
@@ -27,8 +35,7 @@ class Selection:
         index = np.round(grid.lps_to_index(point_lps))
         if not ((index >= 0) & (index < grid.shape)).all():
             raise InputError("The point lies outside the image. Place it in the breast; coordinates are LPS in mm.")
-        box = widened(tuple(slice(at, at + 1) for at in index.astype(int).tolist()), (0, 1, 1), grid.shape)
-        return cls(box, np.ones(grid.cropped(box).shape, bool))
+        return cls.whole(widened(tuple(slice(at, at + 1) for at in index.astype(int).tolist()), (0, 1, 1), grid.shape))
 
     @classmethod
     def cuboid(
@@ -56,8 +63,7 @@ class Selection:
         if isinstance(mask, sitk.Image):
             if mask.GetDimension() != 3 or mask.GetNumberOfComponentsPerPixel() != 1:
                 raise InputError("The segment is not a 3D image with one value a voxel. Export it as a label map.")
-            like = grid.place(sitk.Image(grid.shape[::-1], sitk.sitkUInt8))
-            mask = sitk.GetArrayFromImage(sitk.Resample(mask > 0, like, sitk.Transform(), sitk.sitkNearestNeighbor))
+            mask = mask_on(grid, mask)
         if mask.shape != grid.shape:
             raise InputError(f"The segment has the shape {mask.shape}, and the image {grid.shape}. Resample it.")
         return cls._trimmed(tuple(slice(0, count) for count in grid.shape), mask > 0, "segment")
@@ -67,7 +73,11 @@ class Selection:
         if not mask.any():
             raise InputError(f"The {what} holds no voxel of the image. Check that it was drawn on this exam.")
         inner = bounds(mask)
-        return cls(shifted(inner, box), mask[inner].copy())
+        return cls.in_box(shifted(inner, box), mask[inner].copy())
+
+    @property
+    def box(self) -> Box:
+        return tuple(slice(start, start + count) for start, count in zip(self.corner, self.mask.shape, strict=True))
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """The selected voxels of an array on the grid."""
@@ -80,7 +90,15 @@ class Selection:
 
     def indices(self) -> np.ndarray:
         """`(voxels, 3)`, in the order of `of`."""
-        return np.argwhere(self.mask) + [part.start for part in self.box]
+        return np.argwhere(self.mask) + self.corner
+
+
+def mask_on(grid: Grid, image: sitk.Image) -> np.ndarray:
+    """Where an image on any grid is above zero."""
+    if Grid.of(image).matches(grid):
+        return sitk.GetArrayViewFromImage(image) > 0
+    like = grid.place(sitk.Image(grid.shape[::-1], sitk.sitkUInt8))
+    return sitk.GetArrayFromImage(sitk.Resample(image > 0, like, sitk.Transform(), sitk.sitkNearestNeighbor)) > 0
 
 
 def bounds(mask: np.ndarray) -> Box:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from breastdce.analysis.kinetics import Signals, signal_enhancement_ratio
 from breastdce.analysis.selection import Selection, widened
@@ -34,7 +33,7 @@ def tumour_volume(signals: Signals, grid: Grid, within: Selection, settings: Ana
     if 1 in grid.shape:
         raise InputError("A single slice has no tumour volume. Use an exam with several slices.")
     box = widened(within.box, 1, grid.shape)
-    part, chosen = replace(signals, floor=0.0).cropped(box), within.on(box)
+    part, chosen = replace(signals, noise=0.0).cropped(box), within.on(box)
     seen = chosen if part.valid is None else chosen & part.valid
     bright = float(np.percentile(part.pre[seen], BACKGROUND_PERCENTILE)) if seen.any() else 0.0
     background = bright * settings.background_percent / 100
@@ -52,11 +51,14 @@ def tumour_volume(signals: Signals, grid: Grid, within: Selection, settings: Ana
         high_ser_ml = int((ser[counted] > np.float32(settings.high_ser)).sum()) * grid.voxel_ml
         thresholds += "; SER ≥ 0"
     volume_ml, no_data_ml = (int(mask.sum()) * grid.voxel_ml for mask in (counted, chosen & ~seen))
-    return TumourVolume(volume_ml, high_ser_ml, no_data_ml, background, thresholds, Selection(box, counted))
+    return TumourVolume(volume_ml, high_ser_ml, no_data_ml, background, thresholds, Selection.in_box(box, counted))
 
 
 def block_sums(values: np.ndarray) -> np.ndarray:
     """The sum over each voxel and its 26 neighbours, in the type of `values`."""
-    for axis in range(3):
-        values = ndimage.correlate1d(values, [1, 1, 1], axis, mode="constant")
+    for _ in range(3):
+        sums = values.copy(order="K")
+        sums[1:] += values[:-1]
+        sums[:-1] += values[1:]
+        values = np.moveaxis(sums, 0, -1)
     return values

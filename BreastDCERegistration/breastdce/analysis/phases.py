@@ -1,0 +1,101 @@
+"""A correction's phases as arrays, before and after."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce import views
+from breastdce.analysis.kinetics import Signals
+from breastdce.analysis.selection import mask_on
+from breastdce.analysis.time_curves import Phase
+from breastdce.analysis.timing import Timing
+from breastdce.analysis.tissue import Breast
+from breastdce.geometry import Grid
+from breastdce.result import Correction
+
+When = Literal["before", "after"]
+WHENS: tuple[When, When] = ("before", "after")
+
+MOST_SHOWN = 5
+
+
+class Phases:
+    """Reads phases when they are asked for. A long series may be on disk, so only those named in `keep` are held."""
+
+    def __init__(self, correction: Correction, keep: Iterable[int]) -> None:
+        self._correction, self._keep = correction, set(keep)
+        self._kept: dict[tuple[int, When], Phase] = {}
+        self.breast = Breast.of(correction.breast, correction.grid)
+
+    def get(self, index: int, when: When) -> Phase:
+        if (index, when) in self._kept:
+            return self._kept[index, when]
+        correction = self._correction
+        if when == "after":
+            valid = correction.phases[index].valid()
+            phase = _values(correction.exam.phases[index]), None if valid.all() else valid
+        else:
+            phase = _values(correction.acquired(index)), _acquired_valid(correction, index)
+        if index in self._keep:
+            self._kept[index, when] = phase
+        return phase
+
+    def signals(self, indices: Iterable[int], when: When, noise: float = 0.0) -> Signals:
+        """The pre-contrast phase and one or two later ones."""
+        values, masks = zip(*(self.get(index, when) for index in indices), strict=True)
+        valid = None
+        for mask in masks:
+            if mask is not None:
+                valid = mask if valid is None else valid & mask
+        return Signals(values[0], values[1], values[2] if len(values) > 2 else None, valid, noise)
+
+
+def projected_tissue(correction: Correction) -> np.ndarray:
+    """What a projection should look through, as a mask on the reference grid: the breasts, and not the heart."""
+    return Breast.of(correction.breast, correction.grid).projected(correction.grid)
+
+
+def breast_projections(
+    pair: Signals, breast: Breast, wanted: Iterable[views.View]
+) -> dict[views.View, views.Projection]:
+    """Projections of `pair.early - pair.pre` through the breasts."""
+    values = views.subtraction(pair.pre[breast.box], pair.early[breast.box])
+    valid = None if pair.valid is None else pair.valid[breast.box]
+    return {view: views.projection(values, breast.grid, view, valid, breast.projected_box) for view in wanted}
+
+
+def shown_phases(correction: Correction, timing: Timing) -> list[int]:
+    """The later phases that get pictures. In a long series: early, late, the unreliable ones and the most moved."""
+
+    def interest(index: int) -> tuple[bool, bool, float]:
+        verdict = correction.phases[index].verdict
+        motion_mm = max((side.p99_motion_mm for side in verdict.breasts), default=0)
+        return index in timing.phases, verdict.kind == "unreliable", motion_mm
+
+    return sorted(sorted(range(1, len(correction.phases)), key=interest, reverse=True)[:MOST_SHOWN])
+
+
+class _Pixels:
+    """An image's buffer that keeps the image alive, which SimpleITK's own view does not promise."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self._image = image
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
+
+
+def _values(image: sitk.Image) -> np.ndarray:
+    return np.asarray(_Pixels(image))
+
+
+def _acquired_valid(correction: Correction, index: int) -> np.ndarray | None:
+    image, grid = correction.original.phases[index], correction.grid
+    values, own = sitk.GetArrayViewFromImage(image), Grid.of(image)
+    finite = np.isfinite(values) if values.dtype.kind == "f" else None
+    if own.matches(grid):
+        return None if finite is None or finite.all() else finite
+    known = own.image(np.ones(own.shape, bool) if finite is None else finite)
+    return mask_on(grid, known)

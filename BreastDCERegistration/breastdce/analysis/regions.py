@@ -1,0 +1,129 @@
+"""Finding enhancing regions, the step that Hayton's abstract names and that motion would otherwise spoil.
+
+The search runs on voxels of about 1.5 mm, where noise is low. A voxel is a candidate if it enhances enough, and half
+as much as the brightest voxel near it: a bright vessel would otherwise look twice as wide as it is. Candidates
+count where they lie more densely than in any vessel, which parts a mass from the vessels that feed it, or where they
+form a small focus that stands alone. What counts gets its outline from the image's own voxels.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
+from breastdce.analysis.selection import Selection, shifted, widened
+from breastdce.analysis.tissue import Breast, local_maximum, nearest, noise_of, refined
+from breastdce.geometry import Grid
+from breastdce.pyramid import Pyramid
+from breastdce.separable import blurred
+from breastdce.settings.analysis import AnalysisSettings
+
+WORKING_MM = 1.5
+NEAR_MM = 3.0
+# In suppressed fat, a drift of the scanner is enough for 70 %. So a candidate must also rise by, and reach, these
+# fractions of the breast's bright signal.
+LEAST_RISE, LEAST_SIGNAL = 0.22, 0.55
+SKIN_MM = 4.0  # from the breast's outline, which runs a little outside the skin
+LEAST_IN_BREAST = 1 / 3
+LONGEST_FOCUS_MM = 14.0
+TOUCHING = np.ones((3, 3, 3), bool)
+
+
+def find_regions(signals: Signals, breast: Breast, settings: AnalysisSettings) -> list[Selection]:
+    """The regions, from the one that takes up most contrast to the one that takes up least."""
+    search = _Search(signals, breast, settings)
+    outlines = [search.outlined(piece) for piece in _pieces(search.wanted_voxels()) if search.lies_in_breast(piece)]
+    fewest = 0.8 * _fewest_voxels(breast.grid, settings.region_width_mm)  # less if it falls badly among the voxels
+    wide = [each for each in outlines if each.mask.sum() >= fewest]
+    return sorted(wide, key=lambda region: -_uptake(signals, region))
+
+
+class _Search:
+    def __init__(self, signals: Signals, breast: Breast, settings: AnalysisSettings) -> None:
+        self._signals, self._breast, self._settings = signals, breast, settings
+        pre, early = (Pyramid(each[breast.box], breast.grid).level(WORKING_MM) for each in (signals.pre, signals.early))
+        self._grid, self._rise = grid, rise = pre.grid, early.values - pre.values
+        if signals.valid is not None:
+            rise *= ~local_maximum(nearest(~signals.valid[breast.box], breast.grid, grid), (0, 1, 1))
+        self._inside = breast.mask(grid)
+        self._near_vox = np.round(NEAR_MM / grid.spacing_mm).astype(int)
+        noise, bright = noise_of(rise[::2, ::4], self._inside[::2, ::4]), breast.bright(signals.pre)
+        self._candidates = (
+            (rise * 100 >= pre.values * settings.enhancement_percent)
+            & (rise > max(RISE_SIGMAS * noise, LEAST_RISE * bright))
+            & (early.values > LEAST_SIGNAL * bright)
+            & (rise * 2 >= local_maximum(rise, self._near_vox))
+            & breast.mask(grid, margin_vox=3)
+            & (breast.skin_depth_mm().on(grid) > SKIN_MM)
+        )
+
+    def wanted_voxels(self) -> np.ndarray:
+        """The candidates that are worth listing, and the voxels that touch them."""
+        grid, candidates = self._grid, self._candidates
+        dense = np.logical_or.reduce([blurred(candidates, grid, mm) > least for mm, least in _densities(grid)])
+        wanted = candidates & local_maximum(candidates & dense, self._near_vox)
+        for piece in _pieces(candidates & ~wanted, _fewest_voxels(grid, self._settings.region_width_mm) / 2):
+            if self._is_focus(piece):
+                wanted[piece.box] |= piece.mask
+        return local_maximum(wanted, (1, 1, 1))
+
+    def _is_focus(self, piece: Selection) -> bool:
+        """Whether a small piece, followed for as long as it stays half as bright, is wide enough and soon ends."""
+        grid = self._grid
+        if (piece.mask.shape * grid.spacing_mm).max() > LONGEST_FOCUS_MM:
+            return False
+        box = widened(piece.box, LONGEST_FOCUS_MM / 2 / grid.spacing_mm, grid.shape)
+        rise = self._rise[box]
+        peak = np.argmax(rise * piece.on(box))
+        labels, _ = ndimage.label(2 * rise >= rise.flat[peak] + min(np.median(rise), rise.flat[peak]), TOUCHING)
+        points_mm = np.argwhere(labels == labels.flat[peak]) * grid.spacing_mm
+        spread_mm2 = np.cov(points_mm.T, bias=True) + np.diag(grid.spacing_mm**2 / 12)
+        thin_mm, wide_mm, long_mm = np.sqrt(20 * np.linalg.eigvalsh(spread_mm2))  # the ellipsoid with this spread
+        width_mm = self._settings.region_width_mm
+        thick = 1 in grid.shape or thin_mm >= width_mm - grid.spacing_mm.max() / 3
+        return bool(thick and wide_mm >= width_mm and long_mm <= LONGEST_FOCUS_MM)
+
+    def lies_in_breast(self, piece: Selection) -> bool:
+        return bool(piece.of(self._inside).mean() >= LEAST_IN_BREAST)
+
+    def outlined(self, piece: Selection) -> Selection:
+        """The voxels of the image that enhance within a piece."""
+        breast = self._breast
+        box = refined(piece.box, self._grid, breast.grid)
+        near = nearest(piece.mask, self._grid.cropped(piece.box), breast.grid.cropped(box))
+        box = shifted(box, breast.box)
+        part = replace(self._signals, noise=0.0).cropped(box)
+        typical = piece.of(self._rise)[piece.of(self._candidates)].mean()
+        enhancing = part.enhancing(self._settings.enhancement_percent) & (2 * (part.early - part.pre) >= typical)
+        return Selection.in_box(box, near & enhancing)
+
+
+def _densities(grid: Grid) -> list[tuple[float, float]]:
+    """Gaussian sigmas in mm, each with the share of candidates that no vessel reaches there.
+
+    A ball of 7 mm passes the first; a rim 2 mm thick, or clumps that fill a quarter of their space, the second. In
+    a single slice a vessel fills more of its surroundings.
+    """
+    return [(2.0, 0.7), (4.0, 0.4)] if 1 in grid.shape else [(2.0, 0.55), (4.0, 0.21)]
+
+
+def _pieces(mask: np.ndarray, fewest_voxels: float = 0) -> list[Selection]:
+    labels, _ = ndimage.label(mask, TOUCHING)
+    large = np.bincount(labels[mask]) >= fewest_voxels
+    boxes = enumerate(ndimage.find_objects(labels), 1)
+    return [Selection.in_box(box, labels[box] == label) for label, box in boxes if large[label]]
+
+
+def _fewest_voxels(grid: Grid, width_mm: float) -> float:
+    """About how many voxels a ball of this width fills, or a disc in a single slice."""
+    across = [max(width_mm / step, 1) for step, count in zip(grid.spacing_mm, grid.shape, strict=True) if count > 1]
+    return math.prod(across) * math.pi / (2 * len(across))
+
+
+def _uptake(signals: Signals, region: Selection) -> float:
+    pre, early = (region.of(values).sum(dtype=float) for values in (signals.pre, signals.early))
+    return float(early - pre)
