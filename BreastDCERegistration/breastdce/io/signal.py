@@ -11,9 +11,9 @@ from breastdce.errors import InputError
 from breastdce.geometry import Grid
 from breastdce.io.found import counted, listed
 
-SAMPLE_COUNT = 100_000
-TISSUE_FRACTION = 0.25  # of the bright signal; darker voxels are air or noise
-PLAUSIBLE_GAIN = (0.75, 1.35)
+SQUARE_VOX, MOST_SLICES = 4, 12
+TISSUE_FRACTION = 0.1  # of the bright signal; darker voxels are air or noise
+PLAUSIBLE_GAIN = (0.8, 1.25)  # real exams with one gain give 1.0 to 1.1
 LEAST_UPTAKE = 1.25  # the brightest tissue of a post-contrast phase, over that of a pre-contrast one
 
 
@@ -32,7 +32,9 @@ def check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[s
             raise InputError(
                 f"Phase {number} is blank: no two voxels differ. Export it again, or leave it out with --drop {number}."
             )
-    gains = {number: _gain(phases[0], image) for number, image in zip(numbers[1:], phases[1:], strict=True)}
+    first, grid = _samples(phases[0]), Grid.of(phases[0])
+    later = zip(numbers[1:], phases[1:], strict=True)
+    gains = {number: _gain(first, _samples(image)) for number, image in later if grid.matches(Grid.of(image))}
     changed = {number: gain for number, gain in gains.items() if not PLAUSIBLE_GAIN[0] <= gain <= PLAUSIBLE_GAIN[1]}
     if changed:
         notes.append(
@@ -50,22 +52,17 @@ def shows_uptake(phases: Sequence[sitk.Image]) -> bool:
 
 
 def _samples(image: sitk.Image) -> np.ndarray:
-    values = sitk.GetArrayViewFromImage(image).ravel()
-    step = values.size // SAMPLE_COUNT | 1
-    return np.nan_to_num(values[::step].astype(float), posinf=0, neginf=0)
+    """Means of small squares spread through the image, which noise and slight motion hardly change."""
+    values = sitk.GetArrayViewFromImage(image)
+    depth, rows, columns = values.shape
+    side = min(SQUARE_VOX, rows, columns)
+    squares = values[:: depth // MOST_SLICES + 1, : rows - rows % side, : columns - columns % side]
+    with np.errstate(all="ignore"):
+        means = np.mean([squares[:, j::side, i::side] for j in range(side) for i in range(side)], 0, np.float32)
+    return np.nan_to_num(means.ravel(), posinf=0, neginf=0)
 
 
-def _gain(first: sitk.Image, later: sitk.Image) -> float:
-    """The ratio of signal in fat, which hardly enhances; 1 if it cannot be told.
-
-    Fat may be bright or suppressed, but it is the commonest tissue. So this compares the two histograms of the
-    tissue where they differ least, which motion does not disturb as it would a ratio of voxels.
-    """
-    if not Grid.of(first).matches(Grid.of(later)):
-        return 1.0
-    before, after = np.sort(_samples(first)), np.sort(_samples(later))
-    tissue = np.flatnonzero(before > TISSUE_FRACTION * max(before[int(0.99 * len(before))], 0))
-    if not tissue.size:
-        return 1.0
-    ranks = tissue[(np.linspace(0.2, 0.8, 7) * len(tissue)).astype(int)]
-    return float((after[ranks] / before[ranks]).min())
+def _gain(before: np.ndarray, after: np.ndarray) -> float:
+    """The ratio of signal in the quarter of the tissue that enhances least: fat, whether bright or suppressed."""
+    tissue = before > TISSUE_FRACTION * max(np.percentile(before, 99), 0)
+    return float(np.percentile(after[tissue] / before[tissue].astype(float), 25)) if tissue.any() else 1.0
