@@ -1,0 +1,109 @@
+"""Zheng 2007: register by NMI, then divide the uptake out and register by SSD, in turn.
+
+The paper warps the pre-contrast image I onto the post-contrast one J. Here the fixed image stays put, whichever of
+the two it is, and the map lies on its grid.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from breastdce.bspline import SplineField, spline_axes
+from breastdce.errors import SettingsError
+from breastdce.methods import Estimate
+from breastdce.progress import Progress
+from breastdce.pyramid import Level, Pyramid
+from breastdce.result import Map
+from breastdce.settings import Settings
+from breastdce.settings.deenhance import DeenhanceSettings
+from breastdce.stages.alternation import alternate
+from breastdce.stages.enhancement import estimate_enhancement
+from breastdce.stages.folding import unfolded
+from breastdce.stages.nmi import register_by_nmi
+from breastdce.warp import warp
+
+# Coarse to fine: the working voxel in mm, and the distance between control points as a multiple of the final one.
+START_LEVELS = ((6.0, 3.0), (4.0, 2.0), (3.0, 1.5))
+NMI_STEPS = 8
+FINAL_SWEEPS = 2
+
+
+def estimate(
+    fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
+) -> Estimate:
+    """`rough` stops before the finest resolution, and makes no map."""
+    if rough:
+        return Estimate(_last(fields(fixed, moving, settings.deenhance, progress, rough=True)))
+    motion = _last(fields(fixed, moving, settings.deenhance, progress.part(0, 0.7)))
+    return Estimate(motion, enhancement_map(fixed, moving, motion, settings.deenhance, progress.part(0.7, 1)))
+
+
+def fields(
+    fixed: Pyramid, moving: Pyramid, settings: DeenhanceSettings, progress: Progress, *, rough: bool = False
+) -> Iterator[SplineField]:
+    """The motion after the NMI start, and then after each round."""
+    finest_mm = _finest_mm(fixed, settings)
+    refining = [(2 * finest_mm, 1.5), (finest_mm, 1.0)][: 1 if rough else 2]
+    starting = [level for level in START_LEVELS if level[0] >= finest_mm]
+    if not settings.rounds:
+        starting, refining = starting + refining, []
+    shares = np.cumsum([0] + [1 / voxel_mm**2 for voxel_mm, _ in starting + refining])
+    parts = (progress.part(*shares[index : index + 2] / shares[-1]) for index in range(len(shares) - 1))
+
+    field = SplineField.zero(fixed.grid)
+    for voxel_mm, coarseness in starting:
+        field = _respaced(field, settings, coarseness, fixed.slicewise)
+        pair = fixed.level(voxel_mm), moving.level(voxel_mm)
+        field = unfolded(
+            register_by_nmi(*pair, field, bending=settings.start_bending, steps=NMI_STEPS, progress=next(parts))
+        )
+    yield field
+    backwards = _is_backwards(fixed, moving)
+    for voxel_mm, coarseness in refining:
+        start = _respaced(field, settings, coarseness, fixed.slicewise)
+        pair = fixed.level(voxel_mm), moving.level(voxel_mm)
+        for field in alternate(*pair, start, settings, next(parts), backwards=backwards):
+            yield field
+
+
+def enhancement_map(
+    fixed: Pyramid, moving: Pyramid, motion: SplineField, settings: DeenhanceSettings, progress: Progress
+) -> Map:
+    """The warped image over the fixed one, less one, at the finest working resolution. It is 0 in air."""
+    voxel_mm, backwards = _finest_mm(fixed, settings), _is_backwards(fixed, moving)
+    level = fixed.level(voxel_mm)
+    warped, inside = warp(moving.level(voxel_mm), motion)
+    plain, enhanced = (warped, level.values) if backwards else (level.values, warped)
+    eta = estimate_enhancement(
+        Level(level.grid, plain, inside), enhanced, settings, progress, slicewise=fixed.slicewise, sweeps=FINAL_SWEEPS
+    ).eta()
+    return Map(level.grid, 1 / (1 + eta) - 1 if backwards else eta)
+
+
+def _last(motions: Iterator[SplineField]) -> SplineField:
+    return unfolded(deque(motions, maxlen=1).pop())
+
+
+def _finest_mm(fixed: Pyramid, settings: DeenhanceSettings) -> float:
+    return settings.voxel_mm / 2 if fixed.grid.shape[0] == 1 else settings.voxel_mm
+
+
+def _is_backwards(fixed: Pyramid, moving: Pyramid) -> bool:
+    """Whether the fixed image is the more enhanced. Uptake only brightens."""
+    first, second = (pyramid.level(START_LEVELS[0][0]) for pyramid in (fixed, moving))
+    return bool(np.vdot(first.values - second.values, first.valid * second.valid) > 0)
+
+
+def _respaced(field: SplineField, settings: DeenhanceSettings, coarseness: float, slicewise: bool) -> SplineField:
+    knot_mm = np.full(3, settings.knot_mm)
+    if settings.control_points:
+        if settings.control_points <= settings.degree:
+            raise SettingsError(
+                f"A spline of degree {settings.degree} needs at least {settings.degree + 1} control points. "
+                "Raise deenhance.control_points, or set it to 0."
+            )
+        knot_mm = field.grid.extent_mm / (settings.control_points - settings.degree)
+    return field.refitted(spline_axes(field.grid, coarseness * knot_mm, settings.degree, slicewise=slicewise))

@@ -1,0 +1,32 @@
+"""The Gauss-Newton step that Zheng's two registrations, by NMI and by SSD, have in common."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from breastdce.bspline import SplineField
+from breastdce.geometry import Grid
+from breastdce.stages.bending import BendingEnergy
+from breastdce.stages.data_term import Blocks, DataTerm
+from breastdce.stages.solver import solve
+
+SOLVER_ITERATIONS = 20
+BLOCKS_PER_KNOT = {1: 4, 3: 2}  # by degree: a linear spline changes faster within a block
+
+
+def slopes_of(values: np.ndarray, grid: Grid, field: SplineField) -> np.ndarray:
+    """The image's gradient `(3, k, j, i)` per mm, and zero along axes where `field` moves nothing."""
+    slopes = np.zeros((3, *grid.shape), np.float32)
+    for axis, step_mm in enumerate(grid.spacing_mm.tolist()):
+        if not field.axes[axis].slicewise:
+            slopes[axis] = np.gradient(values, step_mm, axis=axis)
+    return slopes
+
+
+def descend(
+    field: SplineField, grid: Grid, slopes: np.ndarray, residual: np.ndarray, weight: np.ndarray, bending: float
+) -> SplineField:
+    """The step that minimises the integral of `weight * (residual + slopes . step)**2`, plus the bending energy."""
+    blocks = Blocks(grid, field, BLOCKS_PER_KNOT[field.axes[-1].degree])
+    data = DataTerm(field, blocks.centres_mm, *blocks.normal_equations(slopes, residual, weight))
+    return solve(field, [data, BendingEnergy(field, bending / grid.spacing_mm.prod())], SOLVER_ITERATIONS)
