@@ -145,15 +145,14 @@ class Anatomy:
         return np.maximum(np.maximum(breast, torso) + blend * blend / (4 * fillet_mm), nipple)
 
     def _breast(self, points: np.ndarray, depth_mm: np.ndarray, fat: np.ndarray, value: dict[str, float]) -> np.ndarray:
-        lobes, grain, sheet, other_sheet = _look_up(self._textures, points)
+        lobes, grain, sheet, meander = _look_up(self._textures, points)
         mirrored, base = _mirrored(points), self.bases["left"]
         signal = fat * (1 + 0.05 * grain)
         signal += (value["ligament"] - signal) * 0.35 * np.exp(-((sheet * (7 / self.edge_mm)) ** 2))
         cone = _ellipsoid_depth(mirrored, base - [0, 0.52 * self.radii_mm[1], 0], self.radii_mm * [0.62, 0.46, 0.62])
         gland_mm = np.minimum(0.45 * np.minimum(cone, 2) + 2 * (lobes + self._density) + 0.9 * grain, depth_mm - 4)
         signal = self._over(signal, value["gland"] * (1 + 0.07 * grain), gland_mm)
-        off_vessel_mm2 = 49 * (sheet * sheet + (other_sheet - 1.8) ** 2)  # two surfaces cross in winding lines
-        signal += (value["vessel"] - signal) * 0.8 * np.exp(-off_vessel_mm2 / (1.2 * self.edge_mm**2))
+        signal += (value["vessel"] - signal) * self._vessels(mirrored, depth_mm, meander)
         if self.design.implant:
             inside = _ellipsoid_depth(
                 mirrored, base - [0, 0.26 * self.radii_mm[1], 0], self.radii_mm * [0.75, 0.25, 0.75]
@@ -169,6 +168,16 @@ class Anatomy:
                 tumour = self._over(value["gland"], tumour, 2 * grain[near])
             signal[near] = self._over(signal[near], tumour, inside)
         return self._over(signal, value["skin"], 2.2 - depth_mm) * self._share(depth_mm)
+
+    def _vessels(self, mirrored: np.ndarray, depth_mm: np.ndarray, meander: np.ndarray) -> np.ndarray:
+        """The share of each voxel that is vein. Five wind under the skin, from the chest towards the nipple."""
+        across, up = mirrored[0] - float(self.bases["left"][0]), mirrored[2]
+        radius_mm = np.sqrt(across * across + up * up)
+        aside_mm = 0.4 * radius_mm * np.sin(2.5 * np.arctan2(up, across) + 0.1 * meander)
+        width2 = 0.5 * (self.edge_mm**2 + 1)
+        off_centre2 = (aside_mm**2 + (depth_mm - 3.5 - 3 * self.scale) ** 2) / width2
+        ends = np.clip(radius_mm / (8 * self.scale) - 1.5, 0, 1) * np.clip(9 - radius_mm / (8 * self.scale), 0, 1)
+        return ends * np.exp(-np.minimum(off_centre2, 30)) * min(1, 1.5 / width2)
 
     def _chest(
         self, points: np.ndarray, behind_mm: np.ndarray, heart_size: float, value: dict[str, float]

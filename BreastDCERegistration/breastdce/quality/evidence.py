@@ -35,6 +35,16 @@ class Evidence:
     before: Match
     after: Match
 
+    @property
+    def breast(self) -> np.ndarray:
+        return self.seen | self.lost
+
+    def by_region(self, values: np.ndarray) -> np.ndarray:
+        """The mean of a map in each enhancing region."""
+        inside = self.regions > 0
+        numbers = self.regions[inside] - 1
+        return np.bincount(numbers, values[inside]) / np.bincount(numbers)
+
 
 def gather(
     fixed: Pyramid,

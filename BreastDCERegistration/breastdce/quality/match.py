@@ -10,12 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from breastdce.bspline import cofactors
 from breastdce.geometry import Grid
 from breastdce.separable import along_axes, blurred, gaussian_matrix, interpolated
 
 DETAIL_MM = 4.0  # what is smoother than this Gaussian is ignored
 WINDOW_MM = 7.0  # the sigma of each window, and the distance between windows
 STRONG_UPTAKE = 0.2  # the rise in log signal at which a voxel counts half
+BROAD_WINDOW_MM = 14.0
+FAINTEST_DETAIL = 0.003  # in log signal; two images that are flatter than this agree
 _PAIRS = [(row, column) for row in range(3) for column in range(row + 1)]
 
 
@@ -26,6 +29,7 @@ class Match:
     correlation: np.ndarray
     mismatch: np.ndarray  # 0 where the same structures lie in both images, or none in either; 1 where unrelated ones do
     shift_mm: np.ndarray  # how far the structures still lie apart; it saturates at about a voxel
+    broad_shift_mm: np.ndarray  # the same over a wider window, which noise and uptake disturb less
 
 
 class Matcher:
@@ -56,22 +60,31 @@ class Matcher:
         fixed, slopes = weight * self._detail, [weight * slope for slope in self._slopes]
         share = pooled(weight) + 1e-6
         fixed2, moved2, both = pooled(fixed * self._detail), pooled(weight * detail * detail), pooled(fixed * detail)
-        correlation = both / np.sqrt(fixed2 * moved2 + 1e-20)
-        gain = np.sqrt((moved2 + 1e-10) / (fixed2 + 1e-10))
+        fixed2, moved2, both = (moment + FAINTEST_DETAIL**2 * share for moment in (fixed2, moved2, both))
+        correlation, gain = both / (np.sqrt(fixed2) * np.sqrt(moved2)), np.sqrt(moved2 / fixed2)
         left = np.maximum(moved2 * (1 - correlation), 0) / share  # with a perfect match, the variance of the noise
-        noise = np.percentile(left[share >= 0.5 * share.max()], 20) + 1e-5
+        noise = np.percentile(left[share >= 0.5 * share.max()], 20) + FAINTEST_DETAIL**2
         structure = np.sqrt(fixed2 * moved2) / share
         mismatch = np.maximum((1 - correlation) * structure - 2 * noise, 0) / (structure + 2 * noise)
 
-        normal = np.empty((*share.shape, 3, 3), np.float32)
+        normal = np.empty((3, 3, *share.shape), np.float32)
         for row, column in _PAIRS:
-            normal[..., row, column] = normal[..., column, row] = pooled(slopes[row] * self._slopes[column])
-        normal += (0.02 * np.trace(normal, axis1=3, axis2=4) + 0.1 * noise)[..., None, None] * np.eye(3, dtype="f")
-        pull = np.stack([pooled(slope * detail) / gain - pooled(slope * self._detail) for slope in slopes], -1)
-        shift_mm = np.linalg.norm(np.linalg.solve(normal, pull[..., None])[..., 0], axis=-1)
-        return Match(*interpolated(np.stack([correlation, mismatch, shift_mm]), self._windows, self._grid))
+            normal[row, column] = normal[column, row] = pooled(slopes[row] * self._slopes[column])
+        pull = np.stack([pooled(slope * detail) / gain - pooled(slope * self._detail) for slope in slopes])
+        trust = 1 / (left + noise)
+        broad = [blurred(each * trust, self._windows, BROAD_WINDOW_MM) for each in (normal, pull, noise + 0 * left)]
+        maps = [correlation, mismatch, _shift_mm(normal, pull, noise), _shift_mm(*broad)]
+        return Match(*interpolated(np.stack(maps), self._windows, self._grid))
 
     def _logarithm(self, values: np.ndarray) -> np.ndarray:
         """Offset by the typical signal, so that noise in dark fat is not magnified."""
         values = np.maximum(values, 0)
         return np.log1p(values / np.float32(np.median(values[self._tissue]) + 1e-20))
+
+
+def _shift_mm(normal: np.ndarray, pull: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The length of the least-squares shift, held back along directions in which the window shows little."""
+    damping = 0.02 * np.trace(normal) + 0.1 * noise
+    damped = normal + damping * np.eye(3)[:, :, None, None, None]
+    minors = cofactors(damped)
+    return np.linalg.norm((minors * pull).sum(1), axis=0) / (minors[0] * damped[0]).sum(0)

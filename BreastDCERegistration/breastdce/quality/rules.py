@@ -1,14 +1,36 @@
-"""From the evidence to a verdict."""
+"""From the evidence to a verdict. The limits were set on seed 0 of benchmarks/verdicts.py, with all three methods."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from breastdce.bspline import SplineField
 from breastdce.pyramid import Pyramid
 from breastdce.quality.evidence import Evidence, gather
+from breastdce.quality.match import Match
+from breastdce.quality.wording import corrected_reason, place_in_words
 from breastdce.result import BreastRegion, Consistency
+from breastdce.separable import blurred
 from breastdce.verdict import BreastFigures, Verdict
+
+STILL_MM = 0.5
+BROAD_SHIFT_SHARE = 0.85  # of the true motion: a wide window averages some of it away
+
+# Each sign of error is divided by its limit, and their sum is the doubt. A doubt of 1 means about 2 mm of error.
+SHIFT_LIMIT_MM, MISMATCH_LIMIT, ROUND_TRIP_LIMIT_MM = 1.5, 0.6, 6.0
+REGION_DOUBT = 1.8  # higher in an enhancing region, where uptake itself looks like a mismatch
+LEAST_CORRELATION = 0.55  # in the best matched quarter of a breast
+MOST_VOLUME_CHANGE = 0.25
+MOST_LOST = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class _Fault:
+    finding: str  # a sentence, with {place} in it
+    where: np.ndarray  # a map that is largest at the place
 
 
 def judge(
@@ -22,27 +44,107 @@ def judge(
 ) -> Verdict:
     """Say whether a phase is still, corrected or unreliable. Both pyramids are uncorrected, on the reference grid."""
     evidence = gather(fixed, moving, forward, consistency, breast, moving_is_later)
-    seen = evidence.seen
-    figures = tuple(_figures(evidence, side) for side, mask in evidence.sides.items() if (mask & seen).any())
-    if not seen.any() or np.percentile(evidence.after.mismatch[seen], 90) > 0.4:
-        x, y, z = evidence.grid.index_to_lps(np.unravel_index((evidence.after.mismatch * seen).argmax(), seen.shape))
+    if _is_still(evidence):
+        figures = _figures(evidence, np.minimum(evidence.motion_mm, _shown_mm(evidence.before)), still=True)
         return Verdict(
-            "unreliable", "The images do not match after correction.", figures, (float(x), float(y), float(z))
+            "still", f"The breast moved by less than about {STILL_MM} mm, so the phase is kept as acquired.", figures
         )
-    if np.percentile(evidence.motion_mm[seen], 99) < 0.5:
-        return Verdict("still", "The breast moved by less than 0.5 mm.", figures)
-    return Verdict("corrected", "The motion was removed.", figures)
+    figures = _figures(evidence, evidence.motion_mm, still=False)
+    fault = next(_faults(evidence), None)
+    if fault is None:
+        return Verdict("corrected", corrected_reason(figures, evidence.lost.sum() / evidence.breast.sum()), figures)
+    spread = blurred(fault.where, evidence.grid, 6.0) * (fault.where > 0)
+    worst = np.unravel_index(spread.argmax(), spread.shape)
+    x, y, z = evidence.grid.index_to_lps(worst).round(1).tolist()
+    reason = fault.finding.format(place=place_in_words(worst, evidence.sides, evidence.grid))
+    return Verdict("unreliable", f"{reason} Compare with the phase as acquired.", figures, (x, y, z))
 
 
-def _figures(evidence: Evidence, side: str) -> BreastFigures:
-    mask = evidence.sides[side] & evidence.seen
-    enhancing = evidence.volume_ratio[mask & (evidence.regions > 0)]
-    return BreastFigures(
-        side,
-        float(evidence.motion_mm[mask].mean()),
-        float(np.percentile(evidence.motion_mm[mask], 99)),
-        float(np.sqrt(np.mean(evidence.dark_before[mask] ** 2))),
-        float(np.sqrt(np.mean(evidence.dark_after[mask] ** 2))),
-        float(evidence.round_trip_mm[mask].mean()),
-        float(100 * (enhancing.mean() - 1)) if enhancing.size else None,
+def _shown_mm(match: Match) -> np.ndarray:
+    """The most motion that the images allow. A narrow window is twice as noisy, but sees what a wide one dilutes."""
+    return np.maximum(match.broad_shift_mm / BROAD_SHIFT_SHARE, match.shift_mm / 2)
+
+
+def _is_still(evidence: Evidence) -> bool:
+    """Whether the phases match as acquired. Motion counts only where the images bear the field out, since a field
+    also follows noise."""
+    before, seen = evidence.before, evidence.seen
+    doubt = _doubt(before, 0)
+    for side in evidence.sides.values():
+        mask = side & seen
+        if not mask.any() or not _is_related(before, mask) or np.percentile(doubt[mask], 90) > 1:
+            return False
+    motion_mm = np.minimum(evidence.motion_mm, _shown_mm(before))
+    return (
+        max(np.percentile(motion_mm[seen], 99), evidence.by_region(motion_mm).max(initial=0)) < STILL_MM
+        and evidence.by_region(doubt).max(initial=0) < REGION_DOUBT
     )
+
+
+def _is_related(match: Match, mask: np.ndarray) -> bool:
+    return bool(np.percentile(match.correlation[mask], 75) >= LEAST_CORRELATION)
+
+
+def _doubt(match: Match, round_trip_mm: np.ndarray | float) -> np.ndarray:
+    return match.shift_mm / SHIFT_LIMIT_MM + match.mismatch / MISMATCH_LIMIT + round_trip_mm / ROUND_TRIP_LIMIT_MM
+
+
+def _faults(evidence: Evidence) -> Iterator[_Fault]:
+    """All that makes a phase unreliable, the gravest first."""
+    after, doubt = evidence.after, _doubt(evidence.after, evidence.round_trip_mm)
+    for side in evidence.sides.values():
+        if (evidence.lost & side).sum() > MOST_LOST * side.sum():
+            yield _Fault("Most of the breast is missing from this phase, above all {place}.", evidence.lost & side)
+    sides = [side & evidence.seen for side in evidence.sides.values() if (side & evidence.seen).any()]
+    for mask in sides:
+        if not _is_related(after, mask):
+            yield _Fault(
+                "This phase does not resemble the reference, least of all {place}. "
+                "It may be badly ghosted, have its slices out of order or come from another exam.",
+                (1 + doubt) * mask,
+            )
+    for mask in sorted(sides, key=lambda mask: -np.percentile(doubt[mask], 90)):
+        if np.percentile(doubt[mask], 90) > 1:
+            doubtful = mask & (doubt > 1)
+            share = f"In {doubtful.sum() / mask.sum():.0%} of {'one' if len(sides) > 1 else 'the'} breast"
+            yield _Fault(f"{share} {_main_sign(evidence, doubtful)}, most of all {{place}}.", doubt * doubtful)
+    if (in_regions := evidence.by_region(doubt)).max(initial=0) > REGION_DOUBT:
+        region = evidence.regions == 1 + in_regions.argmax()
+        yield _Fault(f"Around enhancing tissue {{place}}, {_main_sign(evidence, region)}.", region)
+    if (changes := np.abs(evidence.by_region(evidence.volume_ratio) - 1)).max(initial=0) > MOST_VOLUME_CHANGE:
+        region = evidence.regions == 1 + changes.argmax()
+        yield _Fault(f"The correction changes the volume of enhancing tissue {{place}} by {changes.max():.0%}.", region)
+    if (folded := evidence.seen & (evidence.volume_ratio <= 0)).any():
+        yield _Fault("The correction folds tissue over itself {place}.", folded)
+
+
+def _main_sign(evidence: Evidence, mask: np.ndarray) -> str:
+    round_trip_mm = evidence.round_trip_mm[mask].mean()
+    if round_trip_mm / ROUND_TRIP_LIMIT_MM > _doubt(evidence.after, 0)[mask].mean():
+        return f"the forward and backward registrations disagree by {round_trip_mm:.1f} mm"
+    return "the images still do not line up after correction"
+
+
+def _figures(evidence: Evidence, motion_mm: np.ndarray, *, still: bool) -> tuple[BreastFigures, ...]:
+    """A still phase is not resampled, so its artefact and its volumes stay as they were."""
+    figures = []
+    for side, breast in evidence.sides.items():
+        if not (mask := breast & evidence.seen).any():
+            continue
+        before, after = (
+            float(np.sqrt(np.mean(dark[mask] ** 2))) for dark in (evidence.dark_before, evidence.dark_after)
+        )
+        ratios = evidence.volume_ratio[mask & (evidence.regions > 0)]
+        change_percent = None if not ratios.size else 0.0 if still else float(100 * (ratios.mean() - 1))
+        figures.append(
+            BreastFigures(
+                side,
+                mean_motion_mm=float(motion_mm[mask].mean()),
+                p99_motion_mm=float(np.percentile(motion_mm[mask], 99)),
+                artefact_before=before,
+                artefact_after=before if still else after,
+                mean_consistency_mm=float(evidence.round_trip_mm[mask].mean()),
+                enhancing_volume_change_percent=change_percent,
+            )
+        )
+    return tuple(figures)
