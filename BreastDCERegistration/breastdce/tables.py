@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from breastdce.errors import OutputError
@@ -19,13 +20,21 @@ def write_csv(path: str | os.PathLike[str], rows: Iterable[Row], columns: Iterab
     """Write UTF-8 with the mark that Excel needs. `columns` come first, and give an empty table its header."""
     rows = list(rows)
     names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    with writing(path), Path(path).open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, names))
+        writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn a failure to write one exported file into a plain message."""
     try:
-        with Path(path).open("w", newline="", encoding="utf-8-sig", errors="replace") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(_cell, names))
-            writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+        yield
     except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+        raise OutputError(
+            f"Cannot write {path}: {error.strerror}. Free some space, or choose another place."
+        ) from error
 
 
 def _cell(value: object) -> object:

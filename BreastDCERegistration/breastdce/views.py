@@ -135,7 +135,7 @@ def checkerboard(pre: np.ndarray, post: np.ndarray, grid: Grid, square_mm: float
     """Cubes of `pre` and `post` in turn, so that every view shows a checkerboard."""
     if not square_mm > 0:
         raise InputError(f"A checkerboard cannot have squares of {square_mm} mm. Give a size above 0.")
-    k, j, i = np.ix_(*(at_mm // square_mm % 2 == 1 for at_mm in grid.positions_mm))
+    k, j, i = np.meshgrid(*(at // square_mm % 2 == 1 for at in grid.positions_mm), indexing="ij", sparse=True)
     return np.where(k ^ j ^ i, post, pre)
 
 

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from breastdce import views
 from breastdce.analysis.kinetics import Signals
-from breastdce.analysis.selection import mask_on
+from breastdce.analysis.selection import Box, mask_on
 from breastdce.analysis.time_curves import Phase
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
@@ -24,7 +24,7 @@ MOST_SHOWN = 5
 
 
 class Phases:
-    """Reads phases when they are asked for. A long series may be on disk, so only those named in `keep` are held."""
+    """Reads phases when they are asked for. A long series may be on disk, so it holds only `keep` and the last."""
 
     def __init__(self, correction: Correction, keep: Iterable[int]) -> None:
         self._correction, self._keep = correction, set(keep)
@@ -40,17 +40,17 @@ class Phases:
             phase = _values(correction.exam.phases[index]), None if valid.all() else valid
         else:
             phase = _values(correction.acquired(index)), _acquired_valid(correction, index)
-        if index in self._keep:
-            self._kept[index, when] = phase
+        self._kept = {key: kept for key, kept in self._kept.items() if key[0] in self._keep or key[0] == index}
+        self._kept[index, when] = phase
         return phase
 
-    def signals(self, indices: Iterable[int], when: When, noise: float = 0.0) -> Signals:
-        """The pre-contrast phase and one or two later ones."""
-        values, masks = zip(*(self.get(index, when) for index in indices), strict=True)
-        valid = None
-        for mask in masks:
+    def signals(self, indices: Iterable[int], when: When, noise: float = 0.0, box: Box = ()) -> Signals:
+        """The pre-contrast phase and one or two later ones, whole or within a box."""
+        values, valid = [], None
+        for whole, mask in (self.get(index, when) for index in indices):
+            values.append(whole[box])
             if mask is not None:
-                valid = mask if valid is None else valid & mask
+                valid = mask[box] if valid is None else valid & mask[box]
         return Signals(values[0], values[1], values[2] if len(values) > 2 else None, valid, noise)
 
 
@@ -72,11 +72,14 @@ def shown_phases(correction: Correction, timing: Timing) -> list[int]:
     """The later phases that get pictures. In a long series: early, late, the unreliable ones and the most moved."""
 
     def interest(index: int) -> tuple[bool, bool, float]:
-        verdict = correction.phases[index].verdict
-        motion_mm = max((side.p99_motion_mm for side in verdict.breasts), default=0)
-        return index in timing.phases, verdict.kind == "unreliable", motion_mm
+        unreliable = correction.phases[index].verdict.kind == "unreliable"
+        return index in timing.phases, unreliable, largest_motion_mm(correction, index)
 
     return sorted(sorted(range(1, len(correction.phases)), key=interest, reverse=True)[:MOST_SHOWN])
+
+
+def largest_motion_mm(correction: Correction, index: int) -> float:
+    return max((side.p99_motion_mm for side in correction.phases[index].verdict.breasts), default=0)
 
 
 class _Pixels:

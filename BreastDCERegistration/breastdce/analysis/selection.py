@@ -84,9 +84,13 @@ class Selection:
         return values[self.box][self.mask]
 
     def on(self, box: Box) -> np.ndarray:
-        """The mask in a box that holds `self.box`."""
-        pads = [(mine.start - part.start, part.stop - mine.stop) for mine, part in zip(self.box, box, strict=True)]
-        return np.pad(self.mask, pads)
+        """The mask within any box of the grid."""
+        mask = np.zeros([part.stop - part.start for part in box], bool)
+        offsets = np.subtract(self.corner, [part.start for part in box])
+        first = np.clip(offsets, 0, mask.shape)
+        last = np.clip(offsets + self.mask.shape, first, mask.shape)
+        mask[tuple(map(slice, first, last))] = self.mask[tuple(map(slice, first - offsets, last - offsets))]
+        return mask
 
     def indices(self) -> np.ndarray:
         """`(voxels, 3)`, in the order of `of`."""

@@ -65,7 +65,7 @@ class Breast:
     def sampled_rows(self, *phases: np.ndarray) -> list[np.ndarray]:
         """Some rows of the box from each phase, as float32, and last the same rows of the breast's mask."""
         step = max(1, round((self.grid.shape[0] * self.grid.shape[1] / SAMPLED_ROWS) ** 0.5))
-        rows = tuple(slice(min(step // 2, count - 1), None, step) for count in self.grid.shape[:2]) + (slice(None),)
+        rows = (*(slice(min(step // 2, count - 1), None, step) for count in self.grid.shape[:2]), slice(None))
         inside = self.mask(self.grid.cropped(rows))
         return [*(phase[self.box][rows].astype(np.float32) for phase in phases), inside | (not inside.any())]
 

@@ -1,0 +1,127 @@
+"""report.html: one page that needs no other file. The template escapes all text, so headers cannot inject markup."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from hashlib import sha256
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from breastdce import __version__
+from breastdce.analysis import COLOURS, Analysis, regions_note
+from breastdce.analysis.kinetics import DELAYED_TYPES
+from breastdce.analysis.phases import Phases, shown_phases
+from breastdce.report import charts
+from breastdce.report.pictures import HEAT, HEAT_TOP_MM, Picture
+from breastdce.report.scenes import Scenes, lettered
+from breastdce.result import Correction
+from breastdce.tables import writing
+
+MOST_CLOSE_UPS = 6
+LONG_SERIES = 9  # phases; from here on, the table is compact and a chart shows the motion
+
+
+def write_report(
+    correction: Correction, analysis: Analysis, path: str | os.PathLike[str], *, identify: bool = False
+) -> None:
+    """Write the report. The patient's name and ID appear only with `identify`."""
+    exam, timing = correction.original, analysis.timing
+    phases = Phases(correction, timing.phases)
+    scenes = Scenes(correction, phases)
+    projections = scenes.projections(timing.early)
+    for pair in projections.values():
+        _number_regions(pair.after, analysis, correction)
+    is_long = len(correction.phases) >= LONG_SERIES
+    series = sorted({source.series_number for source in exam.sources if source.series_number is not None})
+    page = _template().render(
+        version=__version__,
+        date=exam.study.date,
+        series=_runs(series),
+        fingerprint=_fingerprint(exam.study.uid, phases),
+        patient=(exam.study.patient_name.replace("^", " ").strip(), exam.study.patient_id) if identify else None,
+        times_s=correction.exam.times_s,
+        sources=exam.sources,
+        notes=[*exam.notes, *analysis.notes],
+        verdicts=correction.verdicts,
+        settings=correction.settings,
+        grid=correction.grid,
+        analysis=analysis,
+        regions_note=regions_note(analysis),
+        view=scenes.view,
+        projections=projections,
+        motion_chart=charts.motion_chart(correction, analysis) if is_long else None,
+        close_ups=[(region, *scenes.close_ups(region, analysis)) for region in analysis.regions[:MOST_CLOSE_UPS]],
+        details=[_detail(correction, scenes, index) for index in shown_phases(correction, timing)],
+    )
+    with writing(path):
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("breastdce.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(runs=_runs, lettered=lettered, clock=_clock)
+    environment.globals.update(
+        curve_chart=charts.curve_chart,
+        colours={str(kind).replace(" ", "-"): colour for kind, colour in COLOURS.items()},
+        delayed_types=list(map(str, DELAYED_TYPES)),
+        heat=HEAT.tolist(),
+        heat_top_mm=HEAT_TOP_MM,
+    )
+    return environment.get_template("report.html")
+
+
+def _detail(correction: Correction, scenes: Scenes, index: int) -> dict[str, Any]:
+    moved = 0 if index == correction.settings.reference else index  # the reference's subtraction moves the baseline
+    result = correction.phases[moved]
+    worst_lps = result.verdict.worst_lps
+    box = scenes.slice_through(worst_lps) if worst_lps else scenes.most_disturbed_slice(index)
+    subtractions = scenes.subtractions(index, box)
+    if worst_lps:
+        subtractions.after.add_ring(worst_lps, 15.0)
+    return {
+        "index": index,
+        "moved": moved,
+        "position": scenes.position(box),
+        "subtractions": subtractions,
+        "motion": scenes.motion(moved, box),
+        "consistency": result.consistency,
+        "histogram": result.consistency and charts.histogram(result.consistency),
+    }
+
+
+def _number_regions(picture: Picture, analysis: Analysis, correction: Correction) -> None:
+    for region in analysis.regions[:MOST_CLOSE_UPS]:
+        points_lps = correction.grid.index_to_lps(region.voxels.indices())
+        places_mm = picture.place_mm(points_lps)
+        spread_mm = np.percentile(np.linalg.norm(places_mm - places_mm.mean(0), axis=1), 95)
+        picture.add_ring(points_lps.mean(0), float(spread_mm) + 3, str(region.rank))
+
+
+def _fingerprint(study_uid: str, phases: Phases) -> tuple[str, str]:
+    """A short hash that tells exams apart and names nobody. Without a UID, it is that of some of the voxels."""
+    if study_uid:
+        return "Study", sha256(study_uid.encode(errors="replace")).hexdigest()[:8]
+    return "Images", sha256(phases.get(0, "before")[0][:, ::8].tobytes()).hexdigest()[:8]
+
+
+def _runs(numbers: Iterable[int]) -> str:
+    """Rising numbers, with three or more in a row written as a range."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))

@@ -1,0 +1,140 @@
+"""Choosing what the pictures of an exam show: which slice, which part of it, and at which window."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from breastdce import views
+from breastdce.analysis import Analysis, Compared, Region, curve_types
+from breastdce.analysis.phases import WHENS, Phases, When, breast_projections
+from breastdce.analysis.selection import Box, widened
+from breastdce.geometry import Grid
+from breastdce.report.pictures import Picture
+from breastdce.result import Correction
+
+BELOW_ZERO = 0.4  # of a subtraction's window, against the part above zero, so that the dark rims of motion show
+ARROWS_ACROSS = 24
+ARROW_SCALES = (1, 2, 3, 5)
+CLOSE_UP_MM = 50.0
+
+
+@dataclass(frozen=True)
+class Motion:
+    arrows: Picture
+    scale: int  # how many times their true length the arrows are drawn
+    across_mm: float  # the largest motion through the slice, which arrows cannot show
+    consistency: Picture
+
+
+class Scenes:
+    """The pictures of one exam. All subtractions share one window, so that they can be compared."""
+
+    def __init__(self, correction: Correction, phases: Phases) -> None:
+        self._correction, self._phases, self._breast = correction, phases, phases.breast
+        self.view = views.acquired_view(correction.grid)
+        self._axis = views.Hanging.of(correction.grid, self.view).axes[0]
+        self._bright = self._breast.bright(phases.get(0, "after")[0]) or 1.0
+        self._top = self._bright
+
+    def projections(self, index: int) -> dict[views.View, Compared[Picture]]:
+        """Subtraction MIPs from two directions. They set the window of the pictures that follow."""
+        directions = views.telling_views(self._correction.grid)
+        wanted = [view for view in directions if view != "coronal" or view == self.view][:2]
+        flats = {w: breast_projections(self._phases.signals([0, index], w), self._breast, wanted) for w in WHENS}
+        self._top = max(float(np.percentile(flats["after"][self.view].values, 99.7)), self._bright)
+
+        def picture(view: views.View, when: When) -> Picture:
+            flat = flats[when][view]
+            drawn = Picture.of(flat.values, flat.grid, view, (0, self._top), flat.no_data)
+            drawn.unreliable = when == "after" and self._is_unreliable(0, index)
+            return drawn
+
+        return {view: Compared(*(picture(view, when) for when in WHENS)) for view in wanted}
+
+    def slice_through(self, point_lps: ArrayLike) -> Box:
+        """The breast's box, cut down to the slice nearest to a point."""
+        return self._slice(self._breast.box, round(self._correction.grid.lps_to_index(point_lps)[self._axis]))
+
+    def most_disturbed_slice(self, index: int) -> Box:
+        """Where the uncorrected subtraction is darkest. Contrast only brightens, so that is the work of motion."""
+        box, pair = self._breast.box, self._phases.signals([0, index], "before")
+        sample = tuple(slice(None, None, 1 if axis == self._axis else 3) for axis in range(3))
+        valid = self._breast.projected_box[sample] & (True if pair.valid is None else pair.valid[box][sample])
+        dark = np.minimum(views.subtraction(pair.pre[box][sample], pair.early[box][sample], valid), 0)
+        scores = np.square(dark, dtype=np.float32).sum(tuple(axis for axis in range(3) if axis != self._axis))
+        return self._slice(box, box[self._axis].start + int(scores.argmax() if scores.any() else len(scores) // 2))
+
+    def position(self, box: Box) -> str:
+        """Where a slice lies, as scanners print it."""
+        grid = self._correction.grid.cropped(box)
+        middle_lps = grid.index_to_lps((np.array(grid.shape) - 1) / 2)
+        return lettered(middle_lps)[int(np.abs(views.SCREENS_LPS[self.view][0]).argmax())]
+
+    def subtractions(self, index: int, box: Box, below_zero: float = BELOW_ZERO) -> Compared[Picture]:
+        grid, window = self._correction.grid.cropped(box), (-below_zero * self._top, self._top)
+
+        def picture(when: When) -> Picture:
+            pair = self._phases.signals([0, index], when, box=box)
+            no_data = None if pair.valid is None else ~pair.valid & self._tissue(pair.pre, grid)
+            drawn = Picture.of(views.subtraction(pair.pre, pair.early, pair.valid), grid, self.view, window, no_data)
+            drawn.unreliable = when == "after" and self._is_unreliable(0, index)
+            return drawn
+
+        return Compared(*map(picture, WHENS))
+
+    def motion(self, index: int, box: Box) -> Motion:
+        """Arrows that point the way the tissue moved, and the consistency map, over the pre-contrast image."""
+        whole, result = self._correction.grid, self._correction.phases[index]
+        grid = whole.cropped(box)
+        arrows = Picture.of(self._phases.get(0, "after")[0][box], grid, self.view, (0, 1.7 * self._bright))
+        arrows.unreliable = self._is_unreliable(index)
+        heat = Picture(arrows.hanging, arrows.image, unreliable=arrows.unreliable)
+        if result.consistency:
+            heat.add_heat(result.consistency.error_mm.on(grid), self._breast.mask(grid))
+        gap_mm = max(arrows.size_mm) / ARROWS_ACROSS
+        steps = np.maximum(np.round(gap_mm / grid.spacing_mm), 1).astype(int).tolist()
+        lattice = grid.cropped(tuple(slice(None, None, step) for step in steps))
+        inside = self._breast.mask(lattice)
+        vectors_mm = result.motion.on(lattice)[:, inside]
+        across_mm = float(np.abs(vectors_mm[self._axis]).max(initial=0))
+        vectors_mm[self._axis] = 0
+        longest_mm = float(np.linalg.norm(vectors_mm, axis=0).max(initial=0))
+        scale = max(each for each in ARROW_SCALES if each == 1 or each * longest_mm <= 1.3 * gap_mm)
+        tails_lps = lattice.index_to_lps(np.argwhere(inside))
+        arrows.add_arrows(tails_lps, tails_lps + scale * vectors_mm.T @ whole.axes_lps.T)
+        return Motion(arrows, scale, across_mm, heat)
+
+    def close_ups(self, region: Region, analysis: Analysis) -> tuple[Compared[Picture], Picture]:
+        """The early subtraction around a region, and its curve types over the early phase."""
+        whole, voxels, timing = self._correction.grid, region.voxels, analysis.timing
+        sides_mm = voxels.mask.shape * whole.spacing_mm
+        width_mm = max(CLOSE_UP_MM, np.delete(sides_mm, self._axis).max() + CLOSE_UP_MM / 4)
+        around = widened(voxels.box, np.maximum(width_mm - sides_mm, 0) / 2 / whole.spacing_mm, whole.shape)
+        box = self._slice(around, round(whole.lps_to_index(region.centre_lps)[self._axis]))
+        signals = self._phases.signals(timing.phases, "after", analysis.noise, box)
+        types = None if timing.late is None else curve_types(signals, analysis.settings)
+        no_data = None if signals.valid is None else ~signals.valid
+        typed = Picture.of(signals.early, whole.cropped(box), self.view, (0, self._bright + self._top), no_data, types)
+        typed.add_outline(voxels.on(box))
+        typed.unreliable = analysis.kinetics_unreliable
+        return self.subtractions(timing.early, box, below_zero=0), typed
+
+    def _slice(self, box: Box, at: int) -> Box:
+        at = min(max(at, box[self._axis].start), box[self._axis].stop - 1)
+        return tuple(slice(at, at + 1) if axis == self._axis else part for axis, part in enumerate(box))
+
+    def _tissue(self, pre: np.ndarray, grid: Grid) -> np.ndarray:
+        """Air that left the field of view is not worth marking."""
+        return self._breast.projected(grid) | (pre > 0.15 * self._bright)
+
+    def _is_unreliable(self, *indices: int) -> bool:
+        return any(self._correction.phases[index].verdict.kind == "unreliable" for index in indices)
+
+
+def lettered(point_lps: ArrayLike) -> list[str]:
+    """Coordinates with letters in place of signs, such as R 92, A 108 and I 43."""
+    letters = zip(np.asarray(point_lps).tolist(), "LPS", "RAI", strict=True)
+    return [f"{plus if at >= 0 else minus}\N{NO-BREAK SPACE}{abs(at):.0f}" for at, plus, minus in letters]
