@@ -100,9 +100,9 @@ def _add_folder(listing: Listing, top: Path, walked: set[Path], open_zips: ExitS
             subfolders.clear()
             continue
         walked.add(folder.resolve())
-        subfolders[:] = sorted(subfolder for subfolder in subfolders if not _is_hidden(subfolder))
+        subfolders[:] = sorted(subfolder for subfolder in subfolders if not is_hidden(subfolder))
         for path in _ordinary_files(folder, files):
-            if path.suffix.lower() != ".zip" or _is_hidden(path.name):
+            if path.suffix.lower() != ".zip" or is_hidden(path.name):
                 listing.add(File(str(path)))
             elif zipfile.is_zipfile(path):
                 _add_zip(listing, path, open_zips)
@@ -129,9 +129,9 @@ def _add_zip(listing: Listing, path: Path, open_zips: ExitStack) -> None:
         name.removesuffix(RESULT_MARKER) for name in archive.namelist() if name.endswith(f"/{RESULT_MARKER}")
     )
     for name in sorted({member.filename for member in members}):
-        if not name.startswith(results) and not any(_is_hidden(folder) for folder in name.split("/")[:-1]):
+        if not name.startswith(results) and not any(is_hidden(folder) for folder in name.split("/")[:-1]):
             listing.add(File(name, archive))
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return (name.startswith(".") and name not in (".", "..")) or name == "__MACOSX"

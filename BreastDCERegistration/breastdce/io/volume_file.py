@@ -95,7 +95,7 @@ class VolumeFile:
                 stream = io.BytesIO(zlib.decompressobj(wbits=47).decompress(file.read(), self.data_bytes + 1))
             elif self.encoding == "text":
                 stream = io.BytesIO(np.array(file.read().split()).astype(self.dtype).tobytes())
-            cast(BinaryIO, stream).seek(self.voxel_start)
+            cast(BinaryIO, stream).seek(self.voxel_start, io.SEEK_CUR)
             yield cast(BinaryIO, stream)
 
 

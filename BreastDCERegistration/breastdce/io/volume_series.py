@@ -94,6 +94,12 @@ def find_volumes(listing: Listing, choices: Choices) -> Found:
     return found
 
 
+def volume_sets(files: Sequence[File]) -> list[list[File]]:
+    """Volume files, without masks, parted into those that belong together and put in order."""
+    entries = _without_masks([_Entry.of(file) for file in files], Found("")) if files else []
+    return [[entry.file for entry in members] for members in _families(entries) if members]
+
+
 def _only_companions(listing: Listing) -> bool:
     """Whether the other files are what a shell's `*` picks up beside the phases, and none is a phase mistyped."""
     others = (file.name.lower() for file in listing.files if not volume_suffix(file.name))
