@@ -12,7 +12,6 @@ import SimpleITK as sitk
 from breastdce import bias, quality
 from breastdce.breast import find_breast
 from breastdce.bspline import SplineField
-from breastdce.compiled import serial_blas
 from breastdce.errors import InputError, SettingsError
 from breastdce.exam import Exam
 from breastdce.progress import Progress, ProgressCallback
@@ -20,6 +19,7 @@ from breastdce.registration import chosen_settings, is_slicewise, method_of, pyr
 from breastdce.result import Correction, PhaseResult
 from breastdce.settings import Settings
 from breastdce.verdict import Verdict
+from breastdce.threads import serial_blas
 from breastdce.volume import ImageLike, Volume, as_image, valid_in_both
 
 

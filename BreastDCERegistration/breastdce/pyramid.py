@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from breastdce.geometry import Grid
-from breastdce.separable import Matrices, along_axes, gaussian_matrix
+from breastdce.separable import along_axes, gaussian_matrix
 
 BLUR_VOX = 0.45  # the anti-aliasing sigma, in voxels of the level
+BASE_MM = 1.5  # the level from which coarse ones are made
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +34,24 @@ class Pyramid:
     ) -> None:
         """`values` has any real type. With `slicewise`, slices are neither merged nor blurred into one another."""
         self.values, self.grid, self.valid, self.slicewise = values, grid, valid, slicewise
-        self._levels: dict[tuple[int, ...], Level] = {}
+        self._levels: dict[float, Level] = {}
 
     def level(self, voxel_mm: float) -> Level:
         """The image with voxels of about `voxel_mm`; along an axis with larger voxels, as it is."""
-        grid = self.grid.coarsened([0 if self.slicewise else voxel_mm, voxel_mm, voxel_mm])
-        if grid.shape not in self._levels:
-            matrices = self._shrinking(grid)
-            valid = np.ones(grid.shape, np.float32) if self.valid is None else along_axes(self.valid, matrices)
-            self._levels[grid.shape] = Level(grid, along_axes(self.values, matrices), valid)
-        return self._levels[grid.shape]
+        if voxel_mm not in self._levels:
+            grid = self.grid.coarsened([0 if self.slicewise else voxel_mm, voxel_mm, voxel_mm])
+            sigmas_mm = self._blur_mm(grid)
+            if voxel_mm >= 2 * BASE_MM:  # so that the whole image is read once, not once for each level
+                base = self.level(BASE_MM)
+                source, values, valid = base.grid, base.values, None if self.valid is None else base.valid
+                sigmas_mm = np.sqrt(np.maximum(sigmas_mm**2 - self._blur_mm(source) ** 2, 0))
+            else:
+                source, values, valid = self.grid, self.values, self.valid
+            matrices = list(map(gaussian_matrix, grid.positions_mm, source.positions_mm, sigmas_mm))
+            valid = np.ones(grid.shape, np.float32) if valid is None else along_axes(valid, matrices)
+            self._levels[voxel_mm] = Level(grid, along_axes(values, matrices), valid)
+        return self._levels[voxel_mm]
 
-    def _shrinking(self, onto: Grid) -> Matrices:
-        sigmas_mm = np.maximum(BLUR_VOX * onto.spacing_mm, 0.6 * self.grid.spacing_mm)
-        sigmas_mm[np.equal(onto.shape, self.grid.shape)] = 0
-        return [
-            gaussian_matrix(*axis) for axis in zip(onto.positions_mm, self.grid.positions_mm, sigmas_mm, strict=True)
-        ]
+    def _blur_mm(self, grid: Grid) -> np.ndarray:
+        sigmas_mm = np.maximum(BLUR_VOX * grid.spacing_mm, 0.6 * self.grid.spacing_mm)
+        return np.where(np.equal(grid.shape, self.grid.shape), 0, sigmas_mm)

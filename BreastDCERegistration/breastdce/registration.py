@@ -11,13 +11,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce.bspline import SplineField
-from breastdce.compiled import serial_blas
 from breastdce.errors import InputError
 from breastdce.methods import Method
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.pyramid import Pyramid
 from breastdce.result import Map, deenhanced
 from breastdce.settings import THICKEST_3D_STEP_MM, Settings
+from breastdce.threads import serial_blas
 from breastdce.volume import ImageLike, Volume, as_image, valid_in_both
 
 

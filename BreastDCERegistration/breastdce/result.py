@@ -112,6 +112,17 @@ class Correction:
             return self.grid.place(sitk.Image(image)) if image.GetOrigin() != tuple(self.grid.origin_lps) else image
         return sitk.Resample(image, self.exam.phases[index], interpolator=sitk.sitkLinear)
 
+    def acquired_valid(self, index: int) -> np.ndarray | None:
+        """Which voxels of `acquired(index)` hold data, or None if all do."""
+        image = self.original.phases[index]
+        values, grid = sitk.GetArrayViewFromImage(image), Grid.of(image)
+        if grid.matches(self.grid):
+            return None if values.dtype.kind != "f" or np.isfinite(values).all() else np.isfinite(values)
+        placed = sitk.Resample(
+            grid.image(np.isfinite(values)), self.exam.phases[index], interpolator=sitk.sitkNearestNeighbor
+        )
+        return sitk.GetArrayFromImage(placed).view(bool)
+
     def deenhanced(self, index: int) -> sitk.Image | None:
         """With `deenhance`, a corrected phase with the uptake divided out."""
         enhancement = self.phases[index].enhancement

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,42 +12,87 @@ from breastdce.threads import in_parallel, slabs
 
 Matrices = Sequence[np.ndarray]
 """One float32 matrix for each of the axes k, j and i, shaped (samples out, samples in)."""
+Bands = list[tuple[slice, slice, np.ndarray]]
+
+BAND_ROWS = 32
+SMALL = 1 << 18  # values
 
 
 def along_axes(values: np.ndarray, matrices: Matrices) -> np.ndarray:
     """Apply one matrix along each of the last three axes, and return float32."""
     across, down, along = matrices
+    if values.size * max(1, len(across) * len(down) * len(along) // math.prod(values.shape[-3:])) < SMALL:
+        return _small(values.astype(np.float32, copy=False), across, down, along)
     if across.shape[0] > across.shape[1]:  # the step between slices costs least where the slices are smallest
-        return _within_slices(_between_slices(values, across), down, along)
-    return _between_slices(_within_slices(values, down, along), across)
+        return _within_slices(_between_slices(values, across), _bands(down), _bands(along))
+    return _between_slices(_within_slices(values, _bands(down), _bands(along)), across)
 
 
-def _within_slices(values: np.ndarray, down: np.ndarray, along: np.ndarray) -> np.ndarray:
+def _small(values: np.ndarray, across: np.ndarray, down: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """The solver makes thousands of calls on small arrays, where cutting up the work costs more than it saves."""
+    *stack, depth, height, width = values.shape
+    if across.shape[0] > across.shape[1]:
+        values = (across @ values.reshape(-1, depth, height * width)).reshape(-1, height, width)
+        values = (down @ values).reshape(-1, width) @ along.T
+    else:
+        values = down @ (values.reshape(-1, width) @ along.T).reshape(-1, height, len(along))
+        values = across @ values.reshape(-1, depth, len(down) * len(along))
+    return values.reshape(*stack, len(across), len(down), len(along)).astype(np.float32, copy=False)
+
+
+def _bands(matrix: np.ndarray) -> Bands:
+    """Runs of rows, each with the columns in which it is not zero. Skipping the rest keeps the work linear."""
+    bands = []
+    for first in range(0, len(matrix), BAND_ROWS):
+        rows = slice(first, min(first + BAND_ROWS, len(matrix)))
+        used = np.flatnonzero(matrix[rows].any(0))
+        columns = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
+        bands.append((rows, columns, np.ascontiguousarray(matrix[rows, columns], np.float32)))
+    return bands
+
+
+def _within_slices(values: np.ndarray, down: Bands, along: Bands) -> np.ndarray:
     stack = values.reshape(-1, *values.shape[-2:])
-    out = np.empty((len(stack), len(down), len(along)), np.float32)
+    height, width = down[-1][0].stop, along[-1][0].stop
+    out = np.empty((len(stack), height, width), np.float32)
+
+    def apply_down(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        for rows, columns, block in down:
+            np.matmul(block, source[:, columns], out=target[:, rows])
+        return target
+
+    def apply_along(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        lines, target_lines = source.reshape(-1, source.shape[2]), target.reshape(-1, width)
+        for rows, columns, block in along:
+            np.matmul(lines[:, columns], block.T, out=target_lines[:, rows])
+        return target
 
     def apply(slab: slice) -> None:
-        rows = stack[slab].astype(np.float32, copy=False).reshape(-1, stack.shape[2]) @ along.T
-        np.matmul(down, rows.reshape(-1, stack.shape[1], len(along)), out=out[slab])
+        part = np.ascontiguousarray(stack[slab], np.float32)
+        if height < stack.shape[1]:  # the step along rows is the slower one, so it gets the fewer rows
+            apply_along(apply_down(part, np.empty((len(part), height, part.shape[2]), np.float32)), out[slab])
+        else:
+            apply_down(apply_along(part, np.empty((*part.shape[:2], width), np.float32)), out[slab])
 
     in_parallel(apply, slabs(len(stack), max(stack[0].size, out[0].size)))
-    return out.reshape(*values.shape[:-2], *out.shape[1:])
+    return out.reshape(*values.shape[:-2], height, width)
 
 
 def _between_slices(values: np.ndarray, across: np.ndarray) -> np.ndarray:
-    columns = values.reshape(-1, values.shape[-3], values.shape[-2] * values.shape[-1])
-    out = np.empty((len(columns), len(across), columns.shape[2]), np.float32)
+    flat, bands = values.reshape(-1, values.shape[-3], values.shape[-2] * values.shape[-1]), _bands(across)
+    out = np.empty((len(flat), len(across), flat.shape[2]), np.float32)
 
     def apply(part: slice) -> None:
-        np.matmul(across, columns[..., part].astype(np.float32, copy=False), out=out[..., part])
+        for rows, columns, block in bands:
+            np.matmul(block, flat[:, columns, part].astype(np.float32, copy=False), out=out[:, rows, part])
 
-    in_parallel(apply, slabs(columns.shape[2], len(columns) * max(across.shape)))
+    in_parallel(apply, slabs(flat.shape[2], len(flat) * max(across.shape)))
     return out.reshape(*values.shape[:-3], len(across), *values.shape[-2:])
 
 
 def by_slab(values: np.ndarray, matrices: Matrices) -> Callable[[slice], np.ndarray]:
     """`along_axes`, as a function that gives any run of its slices, for results too large to hold at once."""
-    across, down, along = matrices
+    across, down, along = matrices[0], _bands(matrices[1]), _bands(matrices[2])
     return lambda slab: _within_slices(_between_slices(values, across[slab]), down, along)
 
 

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from importlib.util import find_spec
+from typing import Any, TypeVar
 
 from breastdce.errors import SettingsError
 
@@ -39,10 +41,44 @@ def _pool(size: int, process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, "breastdce")
 
 
+class _BlasLimit:
+    """The limit holds for the whole process, so the first to come sets it and the last to leave lifts it."""
+
+    lock = threading.Lock()
+    holders = 0
+    undo = ExitStack()
+
+
+@cache
+def _blas_libraries() -> Any:
+    if find_spec("threadpoolctl") is None:  # Slicer's own process, which only draws views
+        return None
+    import scipy.linalg  # noqa: F401  (brings a BLAS of its own, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to the calling thread, so that its threads do not compete with ours."""
+    with _BlasLimit.lock:
+        if _BlasLimit.holders == 0 and _blas_libraries() is not None:
+            _BlasLimit.undo.enter_context(_blas_libraries().limit(limits=1))
+        _BlasLimit.holders += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.holders -= 1
+            if _BlasLimit.holders == 0:
+                _BlasLimit.undo.close()
+
+
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[work(item) for item in items]`, on all cores. A call from inside `work` runs on its own thread alone."""
     jobs = list(items)
-    helpers = 0 if getattr(_state, "busy", False) else min(thread_count(), len(jobs)) - 1
+    helpers = 0 if len(jobs) < 2 or getattr(_state, "busy", False) else min(thread_count(), len(jobs)) - 1
     if helpers < 1:
         return [work(item) for item in jobs]
     results: dict[int, Result] = {}
@@ -57,13 +93,14 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
             _state.busy = False
             list(waiting)  # after a failure, leave the other threads nothing to start
 
-    futures = [_pool(thread_count() - 1, os.getpid()).submit(drain) for _ in range(helpers)]
-    try:
-        drain()
-    finally:
-        for future in futures:
-            if not future.cancel():
-                future.result()
+    with serial_blas():
+        futures = [_pool(thread_count() - 1, os.getpid()).submit(drain) for _ in range(helpers)]
+        try:
+            drain()
+        finally:
+            for future in futures:
+                if not future.cancel():
+                    future.result()
     return [results[index] for index in range(len(jobs))]
 
 

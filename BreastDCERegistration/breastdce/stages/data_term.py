@@ -26,6 +26,13 @@ class Blocks:
             for block, at_mm in zip(self.of_voxel, grid.positions_in(field.grid), strict=True)
         ]
         self.shape, self.sizes = tuple(len(centres) for centres in self.centres_mm), sizes
+        origin_lps = grid.index_to_lps((np.array(sizes) - 1) / 2)
+        self.grid = Grid(self.shape, grid.spacing_mm * sizes, origin_lps, grid.axes_lps)  # the last may be cut short
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """The sum of `values` over each block."""
+        members = [np.arange(count)[:, None] == of_voxel for count, of_voxel in zip(self.shape, self.of_voxel, strict=True)]
+        return along_axes(values, [member.astype(F32) for member in members])
 
     def normal_equations(
         self, slope: np.ndarray, residual: np.ndarray, weight: np.ndarray
