@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -20,6 +20,11 @@ Mask: TypeAlias = "sitk.Image | str | os.PathLike[str]"
 
 Point: TypeAlias = Sequence[float]
 """Millimetres towards the patient's left, posterior and superior."""
+
+
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """With "~" for the home folder, as `read_exam` takes it."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own raises for "~name")
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,17 @@ class JobOptions:
         """The keyword arguments for `read_exam`."""
         return {name: getattr(self, name) for name in ("series", "drop", "times_s", "fill_missing", "has_baseline")}
 
+    def anchored(self) -> JobOptions:
+        """With absolute paths, for a process that has another working folder."""
+
+        def absolute(given: Any) -> Any:
+            return user_path(given).absolute() if isinstance(given, str | os.PathLike) else given
+
+        paths = {name: absolute(getattr(self, name)) for name in ("region", "tumour_mask", "dicom_study")}
+        return replace(self, segments=tuple(map(absolute, self.segments)), **paths)
+
     @property
     def files(self) -> list[Path]:
         """The further inputs that are given by their paths."""
         given = (self.region, self.tumour_mask, *self.segments, self.dicom_study)
-        return [Path(one) for one in given if isinstance(one, str | os.PathLike)]
+        return [user_path(one) for one in given if isinstance(one, str | os.PathLike)]

@@ -38,8 +38,6 @@ def save(value: Any, target: Path | BinaryIO) -> None:
             return {"tuple": outline(list(part))}
         if isinstance(part, list):
             return [outline(item) for item in part]
-        if isinstance(part, slice):
-            return {"slice": outline([part.start, part.stop, part.step])}
         if isinstance(part, Enum):
             return {"ours": [type(part).__module__, type(part).__name__, {"value": part.value}]}
         if isinstance(part, Path):
@@ -67,8 +65,6 @@ def load(source: Path | BinaryIO) -> Any:
                 return dict(rebuilt(pairs))
             case {"tuple": items}:
                 return tuple(rebuilt(items))
-            case {"slice": ends}:
-                return slice(*ends)
             case {"path": text}:
                 return Path(text)
             case list():

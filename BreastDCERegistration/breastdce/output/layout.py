@@ -19,7 +19,7 @@ LOCK = ".breastdce.lock"
 STAGING = ".incomplete"
 
 
-def phase_name(index: int, count: int, *, unreliable: bool = False) -> str:
+def phase_name(index: int, count: int, detail: str = "", *, unreliable: bool = False) -> str:
     """Names sort in time order, marked or not."""
     digits = max(2, len(str(count - 1)))
-    return f"phase_{index:0{digits}}" + ("_UNRELIABLE" if unreliable else "")
+    return f"phase_{index:0{digits}}{detail}" + ("_UNRELIABLE" if unreliable else "")

@@ -18,6 +18,7 @@ import SimpleITK as sitk
 from breastdce.errors import InputError
 from breastdce.exam import Exam
 from breastdce.geometry import Grid
+from breastdce.options import user_path
 from breastdce.output import archive
 from breastdce.output.layout import ARCHIVE, FORMAT_VERSION, SUMMARY
 from breastdce.result import Correction
@@ -62,7 +63,7 @@ class _NotKept(Sequence[sitk.Image]):
 
 def read_summary(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """The content of a result folder's summary.json."""
-    path = Path(folder, SUMMARY)
+    path = user_path(folder) / SUMMARY
     if not path.is_file():
         raise InputError(f"{folder} holds no finished result: it has no {SUMMARY}. Run the correction again.")
     try:
@@ -80,7 +81,7 @@ def read_result(folder: str | os.PathLike[str], original: Exam | None = None) ->
 
     `original` is the exam as acquired. Only what shows the phases before correction needs it.
     """
-    folder = Path(folder).absolute()
+    folder = user_path(folder).absolute()
     phases = read_summary(folder)["phases"]
     try:
         stored: Correction = archive.load(folder / ARCHIVE)

@@ -1,30 +1,71 @@
-"""Writing images and transforms. ITK's own writers are not used, since they say nothing when the disk is full."""
+"""Writing the phases and their transforms. ITK's own writers are not used: they say nothing when the disk is full."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import nibabel
-import numpy as np
 import SimpleITK as sitk
 
+from breastdce.exam import Study
 from breastdce.geometry import Grid
+from breastdce.io import write_nifti
+from breastdce.output import archive, layout
 from breastdce.output.reader import PhaseFiles
+from breastdce.progress import Progress
+from breastdce.result import Correction
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+class PhaseStore(PhaseFiles):
+    """The `store` that `correct` fills: each phase goes straight to a file, and none is kept in memory."""
+
+    def __init__(self, folder: Path, count: int) -> None:
+        super().__init__([], [], [])
+        self._folder, self._count = folder, count
+
+    def __setitem__(self, index: int, image: sitk.Image) -> None:
+        path = self._folder / f"{index}.nii"
+        write_nifti(image, path)
+        self._files[index] = path, sitk.GetArrayViewFromImage(image).dtype.name, Grid.of(image)
+
+    def move(self, index: int, target: Path) -> str:
+        """Give a phase's file its final name, compressing it if that ends in .gz, and return its pixel type."""
+        path, pixel_type, grid = self._files[index]
+        if target.suffix == path.suffix:
+            path.replace(target)
+        else:
+            write_nifti(self[index], target)
+            path.unlink()
+        self._files[index] = target, pixel_type, grid
+        return pixel_type
 
 
-def write_image(values: np.ndarray, grid: Grid, path: Path) -> None:
-    """Write NIfTI, which is compressed if the name ends in .gz."""
-    index_to_lps = np.eye(4)
-    index_to_lps[:3, :3] = (grid.axes_lps * grid.spacing_mm)[:, ::-1]
-    index_to_lps[:3, 3] = grid.origin_lps
-    values = values.view(np.uint8) if values.dtype == bool else values
-    image = nibabel.Nifti1Image(values.T, _LPS_TO_RAS @ index_to_lps, dtype=values.dtype)
-    image.set_sform(image.affine, "scanner")
-    image.set_qform(_LPS_TO_RAS @ index_to_lps, "scanner")
-    image.header.set_xyzt_units("mm")
-    image.to_filename(path)
+@dataclass(frozen=True)
+class WrittenPhase:
+    image: str  # these two are paths within the result folder
+    transform: str
+    pixel_type: str
+
+
+def write_phases(
+    correction: Correction, store: PhaseStore, folder: Path, compress: bool, progress: Progress
+) -> list[WrittenPhase]:
+    """Fill corrected/ and transforms/, and write the archive from which `read_result` rebuilds the correction."""
+    (folder / layout.CORRECTED).mkdir()
+    (folder / layout.TRANSFORMS).mkdir()
+    written = []
+    for index, phase in enumerate(correction.phases):
+        progress(index / len(correction.phases))
+        name = layout.phase_name(index, len(correction.phases), unreliable=phase.verdict.kind == "unreliable")
+        image = f"{layout.CORRECTED}/{name}.nii" + ".gz" * compress
+        transform = f"{layout.TRANSFORMS}/{name}.tfm"
+        write_transform(phase.motion.transform(), folder / transform)
+        written.append(WrittenPhase(image, transform, store.move(index, folder / image)))
+    exam = correction.exam
+    sources = tuple(replace(source, description="") for source in exam.sources)
+    nameless = replace(exam, phases=(), study=Study(date=exam.study.date), sources=sources, dicom=())
+    archive.save(replace(correction, original=nameless, exam=nameless), folder / layout.ARCHIVE)
+    return written
 
 
 def write_transform(transform: sitk.Transform, path: Path) -> None:
@@ -38,30 +79,3 @@ def write_transform(transform: sitk.Transform, path: Path) -> None:
         "FixedParameters: " + " ".join(map(repr, transform.GetFixedParameters())),
     ]
     path.write_text("\n".join(lines) + "\n", encoding="ascii", newline="\n")
-
-
-class PhaseStore(PhaseFiles):
-    """The `store` that `correct` fills: each phase goes straight to its file, and none is kept in memory."""
-
-    def __init__(self, folder: Path, count: int) -> None:
-        super().__init__([], [], [])
-        self._folder, self._count = folder, count
-
-    def __setitem__(self, index: int, image: sitk.Image) -> None:
-        values, grid, path = sitk.GetArrayViewFromImage(image), Grid.of(image), self._folder / f"{index}.nii"
-        write_image(values, grid, path)
-        self._files[index] = path, values.dtype.name, grid
-
-    def pixel_type(self, index: int) -> str:
-        return self._files[index][1]
-
-    def move(self, index: int, target: Path) -> None:
-        """Give a phase's file its final name, compressing it if that ends in .gz."""
-        path, pixel_type, grid = self._files[index]
-        if target.suffix == path.suffix:
-            path.replace(target)
-        else:
-            image = self[index]
-            write_image(sitk.GetArrayViewFromImage(image), grid, target)
-            path.unlink()
-        self._files[index] = target, pixel_type, grid

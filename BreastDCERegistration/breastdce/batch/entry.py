@@ -1,0 +1,115 @@
+"""One exam of a cohort: where it is, where its results go, and what they were made from."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce import __version__
+from breastdce.errors import InputError
+from breastdce.io.files import File, is_hidden
+from breastdce.io.volume_series import read_header
+from breastdce.options import JobOptions
+from breastdce.output.layout import MANIFEST
+from breastdce.settings import Settings
+
+LONGEST_NAME = 48  # letters; within the 255 bytes that file systems allow, in any script
+_DETACHED_HEADERS = (".nhdr", ".mhd")
+_FILE_MANAGERS_OWN = {"thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    paths: tuple[Path, ...]  # as `read_exam` takes them
+    choices: Mapping[str, str] = field(default_factory=dict)  # its own series, drop, times_s, reference or region
+    problem: str = ""  # why it cannot even be tried
+
+    @cached_property
+    def source(self) -> str:
+        """The file or folder that holds all of it."""
+        return os.path.commonpath(self.paths) if self.paths else ""
+
+    @cached_property
+    def folder_name(self) -> str:
+        """The name made safe, with a digest that tells namesakes apart, also where a disk ignores case."""
+        readable = re.sub(r"[^\w-]+", "_", self.name)[-LONGEST_NAME:].strip("_-") or "exam"
+        return f"{readable}-{digest([self.name, self.source and os.path.realpath(self.source)])[:10]}"
+
+    def options(self, shared: JobOptions) -> JobOptions:
+        """The cohort's options, with this exam's own choices over them."""
+        if self.problem:
+            raise InputError(self.problem)
+        own: dict[str, Any] = dict(self.choices)
+        if "reference" in own:  # a table with gaps in a column of whole numbers is often saved with "1.0"
+            own["settings"] = shared.settings.changed({"reference": re.sub(r"[.,]0+$", "", own.pop("reference"))})
+        return replace(shared, **own).anchored()
+
+    def fingerprint(self, options: JobOptions) -> tuple[str, int]:
+        """A digest that changes with the input files, the options or our version; and the input's size in bytes."""
+        stamps = [
+            (str(path.relative_to(top)), *_stamp(path)) for top in (*self.paths, *options.files) for path in _files(top)
+        ]
+        chosen = [getattr(options, entry.name) for entry in fields(options)]
+        return digest([__version__, chosen, stamps]), sum(size for _, size, _ in stamps)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.as_dict()
+    if isinstance(value, sitk.Image):
+        return sitk.Hash(value), value.GetSize(), value.GetOrigin(), value.GetSpacing(), value.GetDirection()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else sorted(value)
+
+
+def folders_below(top: Path, unopened: list[Path] | None = None) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder with its files, in order. Hidden ones and our results are passed over, and links followed once."""
+    walked = set()
+
+    def note(error: OSError) -> None:
+        if unopened is not None:
+            unopened.append(Path(error.filename))
+
+    for name, subfolders, files in os.walk(top, onerror=note, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in walked or (folder != top and MANIFEST in files):
+            subfolders.clear()
+            continue
+        walked.add(folder.resolve())
+        subfolders[:] = sorted(subfolder for subfolder in subfolders if not is_hidden(subfolder))
+        yield (
+            folder,
+            [folder / file for file in sorted(files) if not (is_hidden(file) or file.lower() in _FILE_MANAGERS_OWN)],
+        )
+
+
+def _files(top: Path) -> list[Path]:
+    return [path for _, files in folders_below(top) for path in files] or [top]
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    """Size and time of last change, or zeros for a file that cannot be read, which the job then explains."""
+    with suppress(OSError, ValueError, InputError):
+        parts = [path]
+        if path.suffix.lower() in _DETACHED_HEADERS:
+            parts.append(Path(read_header(File(str(path))).data.path))
+        states = [part.stat() for part in parts]
+        return sum(state.st_size for state in states), sum(state.st_mtime_ns for state in states)
+    return 0, 0

@@ -1,0 +1,195 @@
+"""The commands: arguments in, exit code out."""
+
+from __future__ import annotations
+
+import signal
+from dataclasses import replace
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from breastdce import __version__
+from breastdce.cli import arguments, terminal
+from breastdce.errors import BreastDCEError
+from breastdce.options import JobOptions
+from breastdce.settings import Settings
+
+if TYPE_CHECKING:
+    from breastdce.job import Source
+
+COMPILING = "Compiling for this machine. This takes up to half a minute, and happens only once after installing."
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1  # click itself gives 2 for a mistyped command
+    UNRELIABLE = 3
+    INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> None:
+        """Turn what a command returns into the exit code, and whatever it raises into one plain message."""
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a job system's stop tidies up
+        try:
+            ctx.exit(super().invoke(ctx) or Exit.DONE)
+        except KeyboardInterrupt:
+            terminal.notice("Stopped. Whatever was not finished has been left out. Run the command again to do it.")
+            ctx.exit(Exit.INTERRUPTED)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.params["debug"]:
+                raise
+            message = str(error)
+            if not isinstance(error, BreastDCEError):
+                message = f"breastdce failed unexpectedly: {error!r}. Please report it, with `breastdce --debug ...`."
+            raise click.ClickException(terminal.plain(message)) from error
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="breastdce")
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+def main(debug: bool) -> None:
+    """Remove patient motion from dynamic contrast-enhanced breast MRI. Research software, not a medical device.
+
+    \b
+      breastdce demo
+      breastdce inspect STUDY
+      breastdce correct STUDY -o OUT
+      breastdce batch COHORT -o OUT
+
+    Exit codes: 0 done, 1 bad input or a failed exam, 2 a mistyped command, 3 done but a phase is unreliable,
+    130 interrupted.
+    """
+
+
+@main.command(short_help="Correct a synthetic exam, to see what you get.")
+@click.option("-o", "--out", metavar="OUT", type=arguments.PATH, default="breastdce-demo", show_default=True)
+@arguments.overwrite
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="Another anatomy and motion.")
+@arguments.settings
+def demo(out: Path, overwrite: bool, seed: int, **given: Any) -> Exit:
+    """Make a phantom exam with known motion, correct it, and write the results with a before/after picture."""
+    options = arguments.job_options(given | {"picture": True})
+
+    import numpy as np
+
+    from breastdce.output import read_result
+    from breastdce.output.layout import PICTURE
+    from breastdce.phantom import make_phantom
+
+    phantom = make_phantom(seed)
+    code = _correct(phantom.exam, out, options, overwrite)
+    click.echo(terminal.plain(f"Before and after: {out / PICTURE}"))
+    if options.settings.reference == 0:  # the true motion is known from the pre-contrast phase
+        last = len(phantom.exam.phases) - 1
+        true_mm, found_mm = phantom.displacement_mm(last), read_result(out).phases[last].motion.on(phantom.grid)
+        before, after = (
+            np.linalg.norm(mm[:, phantom.labels > 0], axis=0).mean() for mm in (true_mm, found_mm - true_mm)
+        )
+        click.echo(
+            f"Against the known motion, the last phase was {before:.2f} mm off on average, and is {after:.2f} mm off."
+        )
+    return code
+
+
+@main.command(short_help="Show what would be corrected, and what is left out.")
+@arguments.inputs
+@arguments.choices
+def inspect(inputs: tuple[Path, ...], **choices: Any) -> None:
+    """Show what was found in INPUT, which phases were chosen, and why the rest was left out. Only headers are read."""
+    from breastdce import io
+    from breastdce.errors import InputError
+
+    with terminal.progress_bar() as progress:
+        found = io.inspect(
+            inputs, **{name: value for name, value in choices.items() if value is not None}, progress=progress
+        )
+    click.echo(terminal.plain(str(replace(found, problem=""))))
+    if found.problem:
+        raise InputError(found.problem)
+
+
+@main.command(short_help="Correct one exam.")
+@arguments.inputs
+@click.option("-o", "--out", metavar="OUT", type=arguments.PATH, required=True, help="The folder for the results.")
+@arguments.overwrite
+@arguments.choices
+@arguments.settings
+@arguments.places
+@arguments.outputs
+@click.option("--dicom-study", metavar="STUDY", type=arguments.PATH, help="With --dicom and other input: its study.")
+@click.option("--picture", is_flag=True, help="Also write a before/after picture.")
+def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, **given: Any) -> Exit:
+    """Correct the exam in INPUT: a DICOM study (folder or zip), a 4D NIfTI or NRRD file, or a folder or list of 3D
+    files in time order.
+
+    OUT gets corrected/, transforms/, maps/, tables/, report.html and summary.json.
+
+    \b
+      breastdce correct STUDY -o OUT --dicom
+      breastdce correct pre.nii post1.nii post2.nii -o OUT --times 0,90,450
+    """
+    return _correct(inputs, out, arguments.job_options(given), overwrite)
+
+
+def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) -> Exit:
+    with terminal.progress_bar() as progress:
+        from breastdce.job import run_job
+        from breastdce.warmup import on_first_compile
+
+        with on_first_compile(lambda: terminal.notice(COMPILING)):
+            summary = run_job(source, out, options, overwrite=overwrite, progress=progress)
+    terminal.show_result(summary, out)
+    return Exit.UNRELIABLE if summary["verdict"] == "unreliable" else Exit.DONE
+
+
+@main.command(short_help="Correct a cohort, here or on a Dask cluster.")
+@click.argument("root", type=arguments.PATH)
+@click.option("-o", "--out", metavar="OUT", type=arguments.PATH, required=True, help="The folder for the results.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use this running Dask scheduler, instead of this machine.")
+@click.option("--workers", metavar="N", type=int, help="Exams at once.  [default: what cores and memory allow]")
+@arguments.choices
+@arguments.settings
+@arguments.outputs
+def batch(root: Path, out: Path, scheduler: str | None, workers: int | None, **given: Any) -> Exit:
+    """Correct every exam in ROOT: a folder with DICOM studies, 4D files or folders of 3D files at any depth, or a CSV
+    list with a `path` column and, if you like, `name`, `series`, `drop`, `times`, `reference` and `region`.
+
+    OUT gets a folder for each exam, and cohort.csv and index.html with the worst first. Run the command again to do
+    only what is missing, or was made from other inputs or settings.
+    """
+    options = arguments.job_options(given)
+    with terminal.progress_bar(log=True) as progress:
+        from breastdce.batch import run_batch
+        from breastdce.batch.cohort import INDEX
+
+        cohort = run_batch(root, out, options, scheduler=scheduler, workers=workers, progress=progress)
+    terminal.show_cohort(cohort, out / INDEX)
+    return Exit.FAILED if cohort.counts["failed"] else Exit.UNRELIABLE if cohort.counts["unreliable"] else Exit.DONE
+
+
+@main.command(short_help="List every setting that --set takes.")
+def settings() -> None:
+    """List every setting of the engine with its default, as --set takes it."""
+    for name, default, entry in Settings().walk():
+        terminal.show_setting(name, default, entry.metadata)
+
+
+@main.command("compile", short_help="Compile now, so that no later run has to.")
+def compile_kernels() -> None:
+    """Compile the engine's inner loops for this machine and cache them. Otherwise the first run does it."""
+    with terminal.progress_bar() as progress:
+        from breastdce.warmup import compile_all, on_first_compile
+
+        with on_first_compile(lambda: terminal.notice(COMPILING)):
+            compile_all(progress)
+    click.echo("Everything is compiled.")

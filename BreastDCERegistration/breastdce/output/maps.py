@@ -1,0 +1,57 @@
+"""maps/ and tables/."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from breastdce import views
+from breastdce.analysis import Analysis, maps, tables
+from breastdce.analysis.phases import Phases, shown_phases
+from breastdce.io import write_nifti
+from breastdce.output import layout
+from breastdce.progress import Progress
+from breastdce.result import Correction
+from breastdce.tables import write_csv
+
+# These are full of noise, which is slow to compress and shrinks only by half. The rest are small or mostly empty.
+DENSE = ("subtraction", "percent_enhancement", "deenhanced")
+
+
+def write_maps(correction: Correction, analysis: Analysis, folder: Path, compress: bool, progress: Progress) -> None:
+    """One image at a time, so that memory does not grow with the number of phases."""
+    (folder / layout.MAPS).mkdir()
+    for part, images in enumerate((maps(correction, analysis), _of_each_phase(correction, analysis))):
+        for name, image in images:
+            progress(part / 2)
+            ending = ".nii" if name.startswith(DENSE) and not compress else ".nii.gz"
+            write_nifti(image, folder / layout.MAPS / (name + ending))
+            del image
+
+
+def _of_each_phase(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
+    """What the registration found, and the subtractions that the analysis leaves out of a long series."""
+    grid, count = correction.grid, len(correction.phases)
+    phases, subtracted = Phases(correction, keep=[0]), {0, *shown_phases(correction, analysis.timing)}
+    for index, phase in enumerate(correction.phases):
+        name = layout.phase_name(index, count, unreliable=analysis.uses_unreliable(index))
+        if phase.consistency is not None:
+            yield f"consistency_{name}", phase.consistency.error_mm.image()
+            yield f"volume_change_{name}", phase.volume_change_percent().image()
+        if phase.enhancement is not None:
+            yield f"enhancement_{name}", phase.enhancement.image()
+            yield f"deenhanced_{name}", correction.deenhanced(index)
+        if index not in subtracted:
+            pair = phases.signals([0, index], "after")
+            end = layout.phase_name(index, count, "_after", unreliable=analysis.uses_unreliable(0, index))
+            yield f"subtraction_{end}", grid.image(views.subtraction(pair.pre, pair.early, pair.valid))
+            if pair.valid is not None:
+                yield f"no_data_{end}", grid.image(~pair.valid)
+
+
+def write_tables(correction: Correction, analysis: Analysis, folder: Path) -> None:
+    (folder / layout.TABLES).mkdir()
+    for name, columns, rows in tables(correction, analysis):
+        write_csv(folder / layout.TABLES / f"{name}.csv", rows, columns)

@@ -1,0 +1,75 @@
+"""summary.json: what was done and found. It holds no name, ID or source path."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from breastdce import __version__
+from breastdce.analysis import Analysis, figures
+from breastdce.options import JobOptions
+from breastdce.output import layout
+from breastdce.output.writer import WrittenPhase
+from breastdce.result import Correction
+
+
+def write_summary(
+    correction: Correction,
+    analysis: Analysis | None,
+    files: Sequence[WrittenPhase],
+    options: JobOptions,
+    seconds: dict[str, float],
+    folder: Path,
+) -> dict[str, Any]:
+    """Write the file, and return its content as `read_summary` would."""
+    exam, grid = correction.exam, correction.grid
+    kinds = {verdict.kind for verdict in correction.verdicts}
+    notes = list(exam.notes)
+    if options.dicom and "unreliable" in kinds and not options.dicom_unreliable:
+        notes.append("Unreliable phases were left out of the DICOM export. --dicom-unreliable writes them, marked.")
+    summary = {
+        "format_version": layout.FORMAT_VERSION,
+        "breastdce_version": __version__,
+        "verdict": next(kind for kind in ("unreliable", "corrected", "still") if kind in kinds),
+        "study": {"date": exam.study.date or None},
+        "grid": {"size": grid.shape[::-1], "spacing_mm": grid.spacing_mm[::-1]},
+        "phases": [_phase(correction, index) | asdict(written) for index, written in enumerate(files)],
+        "analysis": analysis and figures(analysis),
+        "notes": notes,
+        "report": layout.REPORT if analysis else None,
+        "settings": correction.settings.as_dict(),
+        "options": {
+            "region": options.region is not None,
+            "tumour_box_lps": options.tumour_box_lps,
+            "tumour_mask": options.tumour_mask is not None,
+            "points_lps": options.points_lps,
+            "segments": len(options.segments),
+            "dicom": options.dicom,
+            "identify": options.identify,
+        },
+        "seconds": seconds,
+    }
+    text = json.dumps(summary, indent=2, allow_nan=False, default=lambda values: np.asarray(values).tolist())
+    (folder / layout.SUMMARY).write_text(text + "\n", encoding="ascii")
+    return json.loads(text)
+
+
+def _phase(correction: Correction, index: int) -> dict[str, Any]:
+    exam, verdict = correction.exam, correction.verdicts[index]
+    return {
+        "index": index,
+        "time_s": None if exam.times_s is None else exam.times_s[index],
+        "series_number": exam.sources[index].series_number if exam.sources else None,
+        "verdict": verdict.kind,
+        "reason": verdict.reason,
+        "worst_lps": verdict.worst_lps,
+        "breasts": [
+            {name: round(value, 4) if isinstance(value, float) else value for name, value in asdict(side).items()}
+            for side in verdict.breasts
+        ],
+    }
