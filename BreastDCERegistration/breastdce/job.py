@@ -15,7 +15,6 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce import analysis, io, report
-from breastdce.compiled import serial_blas
 from breastdce.correction import correct
 from breastdce.errors import InputError, OutputError, SettingsError
 from breastdce.exam import Exam
@@ -27,6 +26,7 @@ from breastdce.output.folder import staged
 from breastdce.output.summary import write_summary
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.result import Correction
+from breastdce.threads import serial_blas
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Exam | PathLike | Sequence[PathLike]

@@ -38,7 +38,8 @@ class _Part:
 def find_exams(root: Path) -> list[Entry]:
     """Every exam at any depth. What may be a broken exam is listed too, so that the batch says what is wrong."""
     parts: list[_Part] = []
-    entries, lone_volumes = [], []
+    entries: list[Entry] = []
+    lone_volumes: list[Entry] = []
     unopened: list[Path] = []
     with quietly():
         for folder, paths in folders_below(root, unopened):

@@ -42,7 +42,8 @@ def _of_each_phase(correction: Correction, analysis: Analysis) -> Iterator[tuple
             yield f"volume_change_{name}", phase.volume_change_percent().image()
         if phase.enhancement is not None:
             yield f"enhancement_{name}", phase.enhancement.image()
-            yield f"deenhanced_{name}", correction.deenhanced(index)
+        if (deenhanced := correction.deenhanced(index)) is not None:
+            yield f"deenhanced_{name}", deenhanced
         if index not in subtracted:
             pair = phases.signals([0, index], "after")
             end = layout.phase_name(index, count, "_after", unreliable=analysis.uses_unreliable(0, index))
