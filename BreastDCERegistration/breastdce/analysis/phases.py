@@ -10,11 +10,10 @@ import SimpleITK as sitk
 
 from breastdce import views
 from breastdce.analysis.kinetics import Signals
-from breastdce.analysis.selection import Box, mask_on
+from breastdce.analysis.selection import Box
 from breastdce.analysis.time_curves import Phase
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
-from breastdce.geometry import Grid
 from breastdce.result import Correction
 
 When = Literal["before", "after"]
@@ -39,7 +38,7 @@ class Phases:
             valid = correction.phases[index].valid()
             phase = _values(correction.exam.phases[index]), None if valid.all() else valid
         else:
-            phase = _values(correction.acquired(index)), _acquired_valid(correction, index)
+            phase = _values(correction.acquired(index)), correction.acquired_valid(index)
         self._kept = {key: kept for key, kept in self._kept.items() if key[0] in self._keep or key[0] == index}
         self._kept[index, when] = phase
         return phase
@@ -92,13 +91,3 @@ class _Pixels:
 
 def _values(image: sitk.Image) -> np.ndarray:
     return np.asarray(_Pixels(image))
-
-
-def _acquired_valid(correction: Correction, index: int) -> np.ndarray | None:
-    image, grid = correction.original.phases[index], correction.grid
-    values, own = sitk.GetArrayViewFromImage(image), Grid.of(image)
-    finite = np.isfinite(values) if values.dtype.kind == "f" else None
-    if own.matches(grid):
-        return None if finite is None or finite.all() else finite
-    known = own.image(np.ones(own.shape, bool) if finite is None else finite)
-    return mask_on(grid, known)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from breastdce.analysis.regions import find_regions
 from breastdce.analysis.selection import Selection, widened
 from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
+from breastdce.analysis.tissue import side_at
 from breastdce.analysis.tumour import block_sums, tumour_volume
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.result import Correction
@@ -48,7 +50,8 @@ def analyse(
     report(0, "Finding enhancing regions")
     noise = breast.noise(phases.get(0, "after")[0], phases.get(timing.early, "after")[0])
     signals = phases.signals(timing.phases, "after", noise)
-    found = find_regions(phases.signals([0, timing.early], "after"), breast, settings) if exam.has_baseline else []
+    seen_early = replace(signals, valid=phases.signals([0, timing.early], "after").valid)
+    found = find_regions(seen_early, breast, settings) if exam.has_baseline else []
     listed = found[:MOST_REGIONS]
 
     within, place = tumour, "in the given box or segment"
@@ -116,7 +119,7 @@ def _described(
         percents = {str(kind): 100 * int((types == kind).sum()) / typed for kind in DELAYED_TYPES}
     return Region(
         rank=rank,
-        side=_side(correction, centre_lps),
+        side=side_at(correction.breast, centre_lps),
         centre_lps=tuple(centre_lps.tolist()),
         volume_ml=len(indices) * grid.voxel_ml,
         peak_percent=_peak_percent(part, voxels.mask),
@@ -134,19 +137,6 @@ def _peak_percent(part: Signals, mask: np.ndarray) -> float:
     filled, pre, early = (block_sums(mask * values) for values in (np.float32(1), part.pre, part.early))
     inner = mask & (filled >= 0.75 * filled[mask].max())
     return float(100 * (early[inner] / pre[inner] - 1).max())
-
-
-def _side(correction: Correction, point_lps: np.ndarray) -> str:
-    sides = correction.breast.sides
-
-    def distance_mm(side: str) -> float:
-        grid = sides[side].grid
-        offsets_mm = (
-            np.argwhere(sides[side].values[::2, ::2, ::2]) * 2 - grid.lps_to_index(point_lps)
-        ) * grid.spacing_mm
-        return float((offsets_mm**2).sum(1).min(initial=np.inf))
-
-    return min(sides, key=distance_mm)
 
 
 def _local_motion(correction: Correction, indices: np.ndarray) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from scipy import ndimage
 from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
 from breastdce.analysis.selection import Selection, shifted, widened
 from breastdce.analysis.tissue import Breast, local_maximum, nearest, noise_of, refined
+from breastdce.analysis.tumour import block_sums
 from breastdce.geometry import Grid
 from breastdce.pyramid import Pyramid
 from breastdce.separable import blurred
@@ -34,7 +35,10 @@ TOUCHING = np.ones((3, 3, 3), bool)
 
 
 def find_regions(signals: Signals, breast: Breast, settings: AnalysisSettings) -> list[Selection]:
-    """The regions, from the one that takes up most contrast to the one that takes up least."""
+    """The regions, from the one that takes up most contrast to the one that takes up least.
+
+    `signals.valid` need cover only the pre-contrast and the early phase; the late one may be 0 where it has no data.
+    """
     search = _Search(signals, breast, settings)
     outlines = [search.outlined(piece) for piece in _pieces(search.wanted_voxels()) if search.lies_in_breast(piece)]
     fewest = 0.8 * _fewest_voxels(breast.grid, settings.region_width_mm)  # less if it falls badly among the voxels
@@ -91,15 +95,23 @@ class _Search:
         return bool(piece.of(self._inside).mean() >= LEAST_IN_BREAST)
 
     def outlined(self, piece: Selection) -> Selection:
-        """The voxels of the image that enhance within a piece."""
-        breast = self._breast
+        """The voxels of the image that enhance within a piece.
+
+        Voxels picked for a high early signal would owe it partly to noise, and seem to wash out. So the late phase
+        has an equal say, and a voxel may also pass on the strength of its neighbours.
+        """
+        breast, percent = self._breast, self._settings.enhancement_percent
         box = refined(piece.box, self._grid, breast.grid)
         near = nearest(piece.mask, self._grid.cropped(piece.box), breast.grid.cropped(box))
         box = shifted(box, breast.box)
         part = replace(self._signals, noise=0.0).cropped(box)
-        typical = piece.of(self._rise)[piece.of(self._candidates)].mean()
-        enhancing = part.enhancing(self._settings.enhancement_percent) & (2 * (part.early - part.pre) >= typical)
-        return Selection.in_box(box, near & enhancing)
+        around = Signals(block_sums(part.pre), block_sums(part.early))
+        mask = near & part.measurable() & (part.enhancing(percent) | around.enhancing(percent))
+        rise = part.early - part.pre
+        if part.late is not None and part.late[mask].all():
+            rise += np.maximum(part.late - part.pre, 0)
+        typical = np.percentile(rise[mask], 75) if mask.any() else 0
+        return Selection.in_box(box, mask & (2 * rise >= typical))
 
 
 def _densities(grid: Grid) -> list[tuple[float, float]]:

@@ -63,7 +63,7 @@ class Selection:
         if isinstance(mask, sitk.Image):
             if mask.GetDimension() != 3 or mask.GetNumberOfComponentsPerPixel() != 1:
                 raise InputError("The segment is not a 3D image with one value a voxel. Export it as a label map.")
-            mask = mask_on(grid, mask)
+            mask = _mask_on(grid, mask)
         if mask.shape != grid.shape:
             raise InputError(f"The segment has the shape {mask.shape}, and the image {grid.shape}. Resample it.")
         return cls._trimmed(tuple(slice(0, count) for count in grid.shape), mask > 0, "segment")
@@ -97,7 +97,7 @@ class Selection:
         return np.argwhere(self.mask) + self.corner
 
 
-def mask_on(grid: Grid, image: sitk.Image) -> np.ndarray:
+def _mask_on(grid: Grid, image: sitk.Image) -> np.ndarray:
     """Where an image on any grid is above zero."""
     if Grid.of(image).matches(grid):
         return sitk.GetArrayViewFromImage(image) > 0

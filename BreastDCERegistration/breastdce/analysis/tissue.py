@@ -80,6 +80,17 @@ class Breast:
         return max(noise_of(after - before, inside), LEAST_NOISE * self.bright(pre))
 
 
+def side_at(region: BreastRegion, point_lps: np.ndarray) -> str:
+    """The breast that a point lies in, or nearest to."""
+
+    def distance_mm2(side: str) -> float:
+        grid, inside = region.sides[side].grid, region.sides[side].values
+        offsets_mm = (2 * np.argwhere(inside[::2, ::2, ::2]) - grid.lps_to_index(point_lps)) * grid.spacing_mm
+        return float((offsets_mm**2).sum(1).min(initial=np.inf))
+
+    return min(region.sides, key=distance_mm2)
+
+
 def noise_of(subtraction: np.ndarray, inside: np.ndarray) -> float:
     """The noise of one phase, from the median step along the rows of a subtraction, which has few edges."""
     steps = (subtraction[..., NOISE_LAG_VOX:] - subtraction[..., :-NOISE_LAG_VOX])[inside[..., NOISE_LAG_VOX:]]

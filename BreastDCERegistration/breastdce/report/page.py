@@ -110,10 +110,15 @@ def _number_regions(picture: Picture, analysis: Analysis, correction: Correction
         picture.add_ring(points_lps.mean(0), float(spread_mm) + 3, str(region.rank))
 
 
+def study_code(study_uid: str) -> str:
+    """A short hash that tells exams apart and names nobody."""
+    return sha256(study_uid.encode(errors="replace")).hexdigest()[:8]
+
+
 def _fingerprint(study_uid: str, phases: Phases) -> tuple[str, str]:
-    """A short hash that tells exams apart and names nobody. Without a UID, it is that of some of the voxels."""
+    """Without a UID, some of the voxels are hashed."""
     if study_uid:
-        return "Study", sha256(study_uid.encode(errors="replace")).hexdigest()[:8]
+        return "Study", study_code(study_uid)
     return "Images", sha256(phases.get(0, "before")[0][:, ::8].tobytes()).hexdigest()[:8]
 
 

@@ -37,6 +37,7 @@ class Picture:
     overlay: Image.Image | None = None
     lines: str = ""  # an SVG path
     labels: list[tuple[str, float, float]] = field(default_factory=list)
+    side: str = ""  # which breast a sagittal picture shows, since its edges cannot say
     unreliable: bool = False
 
     @classmethod

@@ -42,6 +42,7 @@ def _panel(picture: Picture, title: str, width: int, height: int) -> Image.Image
     draw.text((PANEL_PX / 2, TITLE_PX / 2), title, "white", font, "mm")
     draw.text((left + 4, TITLE_PX + height / 2), edges["left"], LETTERS, font, "lm")
     draw.text((left + width - 4, TITLE_PX + height / 2), edges["right"], LETTERS, font, "rm")
+    draw.text((left + 4, TITLE_PX + height - 4), picture.side.upper(), LETTERS, font, "ld")
     if picture.has_no_data:
         draw.text((left + width - 4, TITLE_PX + height - 4), "Violet: no data", "white", font, "rd")
     if picture.unreliable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +11,12 @@ from breastdce import views
 from breastdce.analysis import Analysis, Compared, Region, curve_types
 from breastdce.analysis.phases import WHENS, Phases, When, breast_projections
 from breastdce.analysis.selection import Box, widened
+from breastdce.analysis.tissue import side_at
 from breastdce.geometry import Grid
 from breastdce.report.pictures import Picture
 from breastdce.result import Correction
 
-BELOW_ZERO = 0.4  # of a subtraction's window, against the part above zero, so that the dark rims of motion show
+BELOW_ZERO = 0.5  # of a subtraction's window, against the part above zero, so that the dark rims of motion show
 ARROWS_ACROSS = 24
 ARROW_SCALES = (1, 2, 3, 5)
 CLOSE_UP_MM = 50.0
@@ -30,25 +31,27 @@ class Motion:
 
 
 class Scenes:
-    """The pictures of one exam. All subtractions share one window, so that they can be compared."""
+    """The pictures of one exam. Before and after always share a window, and so do the slices of all phases."""
 
     def __init__(self, correction: Correction, phases: Phases) -> None:
         self._correction, self._phases, self._breast = correction, phases, phases.breast
         self.view = views.acquired_view(correction.grid)
         self._axis = views.Hanging.of(correction.grid, self.view).axes[0]
         self._bright = self._breast.bright(phases.get(0, "after")[0]) or 1.0
-        self._top = self._bright
+        self._top, self._sides = self._bright, list(correction.breast.sides)
 
     def projections(self, index: int) -> dict[views.View, Compared[Picture]]:
         """Subtraction MIPs from two directions. They set the window of the pictures that follow."""
-        directions = views.telling_views(self._correction.grid)
-        wanted = [view for view in directions if view != "coronal" or view == self.view][:2]
+        # Seen from the side, two breasts would lie on top of one another.
+        second: views.View = "axial" if self.view != "axial" else "coronal" if len(self._sides) > 1 else "sagittal"
+        wanted = [self.view] if 1 in self._correction.grid.shape else [self.view, second]
         flats = {w: breast_projections(self._phases.signals([0, index], w), self._breast, wanted) for w in WHENS}
-        self._top = max(float(np.percentile(flats["after"][self.view].values, 99.7)), self._bright)
+        self._top = max(float(np.percentile(flats["after"][self.view].values, 99.8)), self._bright)
 
         def picture(view: views.View, when: When) -> Picture:
             flat = flats[when][view]
             drawn = Picture.of(flat.values, flat.grid, view, (0, self._top), flat.no_data)
+            drawn.side = " and ".join(self._sides) if view == "sagittal" else ""
             drawn.unreliable = when == "after" and self._is_unreliable(0, index)
             return drawn
 
@@ -69,17 +72,16 @@ class Scenes:
 
     def position(self, box: Box) -> str:
         """Where a slice lies, as scanners print it."""
-        grid = self._correction.grid.cropped(box)
-        middle_lps = grid.index_to_lps((np.array(grid.shape) - 1) / 2)
-        return lettered(middle_lps)[int(np.abs(views.SCREENS_LPS[self.view][0]).argmax())]
+        return lettered(self._middle_lps(box))[int(np.abs(views.SCREENS_LPS[self.view][0]).argmax())]
 
-    def subtractions(self, index: int, box: Box, below_zero: float = BELOW_ZERO) -> Compared[Picture]:
-        grid, window = self._correction.grid.cropped(box), (-below_zero * self._top, self._top)
+    def subtractions(self, index: int, box: Box, window: tuple[float, float] | None = None) -> Compared[Picture]:
+        grid, top = self._correction.grid.cropped(box), (self._bright + self._top) / 2
+        shown = window or (-BELOW_ZERO * top, top)
 
         def picture(when: When) -> Picture:
             pair = self._phases.signals([0, index], when, box=box)
             no_data = None if pair.valid is None else ~pair.valid & self._tissue(pair.pre, grid)
-            drawn = Picture.of(views.subtraction(pair.pre, pair.early, pair.valid), grid, self.view, window, no_data)
+            drawn = self._drawn(views.subtraction(pair.pre, pair.early, pair.valid), box, shown, no_data)
             drawn.unreliable = when == "after" and self._is_unreliable(0, index)
             return drawn
 
@@ -89,9 +91,9 @@ class Scenes:
         """Arrows that point the way the tissue moved, and the consistency map, over the pre-contrast image."""
         whole, result = self._correction.grid, self._correction.phases[index]
         grid = whole.cropped(box)
-        arrows = Picture.of(self._phases.get(0, "after")[0][box], grid, self.view, (0, 1.7 * self._bright))
+        arrows = self._drawn(self._phases.get(0, "after")[0][box], box, (0, 1.7 * self._bright))
         arrows.unreliable = self._is_unreliable(index)
-        heat = Picture(arrows.hanging, arrows.image, unreliable=arrows.unreliable)
+        heat = replace(arrows, labels=[])
         if result.consistency:
             heat.add_heat(result.consistency.error_mm.on(grid), self._breast.mask(grid))
         gap_mm = max(arrows.size_mm) / ARROWS_ACROSS
@@ -117,10 +119,27 @@ class Scenes:
         signals = self._phases.signals(timing.phases, "after", analysis.noise, box)
         types = None if timing.late is None else curve_types(signals, analysis.settings)
         no_data = None if signals.valid is None else ~signals.valid
-        typed = Picture.of(signals.early, whole.cropped(box), self.view, (0, self._bright + self._top), no_data, types)
+        pre, early = (voxels.of(self._phases.get(index, "after")[0]).astype(float) for index in (0, timing.early))
+        typed = self._drawn(signals.early, box, (0, 1.2 * np.percentile(early, 98)), no_data, types)
         typed.add_outline(voxels.on(box))
         typed.unreliable = analysis.kinetics_unreliable
-        return self.subtractions(timing.early, box, below_zero=0), typed
+        return self.subtractions(timing.early, box, (0, 1.2 * np.percentile(early - pre, 98))), typed
+
+    def _drawn(
+        self,
+        values: np.ndarray,
+        box: Box,
+        window: tuple[float, float],
+        no_data: np.ndarray | None = None,
+        types: np.ndarray | None = None,
+    ) -> Picture:
+        picture = Picture.of(values, self._correction.grid.cropped(box), self.view, window, no_data, types)
+        if self.view == "sagittal":
+            picture.side = side_at(self._correction.breast, self._middle_lps(box))
+        return picture
+
+    def _middle_lps(self, box: Box) -> np.ndarray:
+        return self._correction.grid.index_to_lps([(part.start + part.stop - 1) / 2 for part in box])
 
     def _slice(self, box: Box, at: int) -> Box:
         at = min(max(at, box[self._axis].start), box[self._axis].stop - 1)
