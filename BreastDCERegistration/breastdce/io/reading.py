@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from breastdce import limits
 from breastdce.errors import InputError
 from breastdce.exam import Exam
+from breastdce.geometry import Grid
 from breastdce.io.choices import Choices, Listed
 from breastdce.io.dicom.study import find_dicom
 from breastdce.io.files import Paths, list_files
@@ -59,8 +60,8 @@ def read_exam(
         limits.check_memory(sum(sizes) + 2 * max(sizes), "Reading this exam")
         assert found.load is not None
         loaded = found.load(plan.kept, report.part(HEADER_SHARE, 1, "Reading images"))
-    for phase, image in zip(kept, loaded.phases, strict=True):
-        if same_but_for_rounding(kept[0].grid, phase.grid):
+    for image in loaded.phases:
+        if same_but_for_rounding(kept[0].grid, Grid.of(image)):
             kept[0].grid.place(image)
     notes = [*plan.notes, *loaded.notes, *check_signal(loaded.phases, plan.kept)]
     if plan.has_baseline is None:

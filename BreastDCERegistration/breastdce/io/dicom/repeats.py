@@ -118,19 +118,20 @@ def _by_instance_number(places: Places, count: int) -> Keys | None:
     numbers = {frame: float(frame.instance_number or 0) for frame in places}
     if _cut_in_time(places, numbers, count):
         return numbers
-    first = min(numbers.values())
-    blocks = {(place, (numbers[frame] - first) // count) for frame, place in places.items()}
-    in_order = [block for _, block in sorted(blocks)]
-    if len(blocks) == len(set(places.values())) and in_order in (sorted(in_order), sorted(in_order, reverse=True)):
-        return {frame: (number - first) % count for frame, number in numbers.items()}
+    lowest = int(min(numbers.values()))
+    for first in range(lowest, lowest - count, -1):  # the first images may be missing
+        blocks = {(place, (numbers[frame] - first) // count) for frame, place in places.items()}
+        in_order = [block for _, block in sorted(blocks)]
+        if len(blocks) == len(set(places.values())) and in_order in (sorted(in_order), sorted(in_order, reverse=True)):
+            return {frame: (number - first) % count for frame, number in numbers.items()}
     return None
 
 
 def _cut_in_time(places: Places, keys: Keys, count: int) -> list[list[Frame]] | None:
     """Cut the frames, sorted by key, into `count` runs that repeat no position; None if that cannot be done.
 
-    Where slices are missing, a cut can lie anywhere in a range. It goes at the longest pause, and at the latest of
-    equal ones, since scans are cut short at their end.
+    Where slices are missing, a cut can lie anywhere in a range. It goes at the longest pause or, among like
+    pauses, where the position jumps back farthest.
     """
     frames = sorted(places, key=keys.__getitem__)
     order = [places[frame] for frame in frames]
@@ -139,7 +140,12 @@ def _cut_in_time(places: Places, keys: Keys, count: int) -> list[list[Frame]] | 
     if len(latest) != count - 1:
         return None
     pauses = np.diff([keys[frame] for frame in frames])
-    cuts = [high - int(np.argmax(pauses[low - 1 : high][::-1])) for low, high in zip(earliest, latest, strict=True)]
+    lengths = np.round(pauses / max(float(np.median(pauses)), 1e-3))
+
+    def fitness(cut: int) -> tuple[float, int, int]:
+        return lengths[cut - 1], abs(order[cut] - order[cut - 1]), cut
+
+    cuts = [max(range(low, high + 1), key=fitness) for low, high in zip(earliest, latest, strict=True)]
     runs = [frames[start:end] for start, end in pairwise([0, *cuts, len(frames)])]
     sound = all(pauses[cut - 1] > 0 for cut in cuts) and all(len({places[f] for f in r}) == len(r) > 0 for r in runs)
     return runs if sound else None
