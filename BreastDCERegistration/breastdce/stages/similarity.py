@@ -28,7 +28,8 @@ def similarities(
 ) -> np.ndarray:
     """S(r, u), shaped `(*candidates, *nodes)`. It is zero for every u at a node that has nothing to compare.
 
-    The images are float32 on `lattice.grid`, scaled so that faint but useful contrast is about 1. Only the fixed voxels that are
+    The images are float32 on `lattice.grid`, scaled so that faint but useful contrast is about 1. Only the
+    fixed voxels that are
     `usable` count. Beyond its border, the moving image repeats its outermost voxels.
     """
     margin = lattice.half_window + lattice.radius
