@@ -1,0 +1,71 @@
+"""The file that Slicer loads. Slicer looks here for all four classes, and reads it as ASCII."""
+
+from importlib import import_module
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
+
+from BreastDCERegistrationLib import Layouts
+from BreastDCERegistrationLib.Banners import Banners
+from BreastDCERegistrationLib.Paths import ICON
+
+# These are imported on first use, because SimpleITK and scipy would slow down every start of Slicer.
+_HOMES = {
+    "BreastDCERegistrationLogic": "Logic",
+    "BreastDCERegistrationTest": "SelfTest",
+    "BreastDCERegistrationWidget": "Widget",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"BreastDCERegistrationLib.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
+
+
+class BreastDCERegistration(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        ScriptedLoadableModule.__init__(self, parent)
+        parent.title = _("Breast DCE Registration")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Registration")]
+        parent.dependencies = ["Colors", "Markups", "Models", "Plots", "Segmentations", "Sequences", "Texts"]
+        parent.contributors = ["The BreastDCERegistration contributors"]
+        parent.icon = qt.QIcon(str(ICON))
+        parent.helpText = _(
+            "<p>Removes patient motion from dynamic contrast-enhanced breast MRI.</p>"
+            "<p>Load a study, check the phases in the table, and press <b>Apply</b>. The views then show each phase "
+            "before and after correction. Read the verdicts first: a phase marked <b>unreliable</b> should not be "
+            "trusted. To try it, load <i>Breast DCE phantom</i> in Sample Data.</p>"
+            "<p>Research software, not a medical device.</p>"
+        )
+        parent.acknowledgementText = _("The methods follow Hayton et al. (1999) and Zheng et al. (2007).")
+        slicer.app.connect("startupCompleted()", self.onStartupCompleted)
+
+    def onStartupCompleted(self) -> None:
+        """Saved scenes need the layouts and the banners, whether or not the panel is ever opened."""
+        self.registerSampleData()
+        if slicer.app.layoutManager():
+            Layouts.register()
+            self.banners = Banners()
+
+    def registerSampleData(self) -> None:
+        try:
+            import SampleData
+        except ImportError:  # the user has switched that module off
+            return
+        SampleData.SampleDataLogic.registerCustomSampleDataSource(
+            category=_("Breast DCE Registration"),
+            sampleName="Breast DCE phantom",
+            uris="",  # it is computed, not downloaded
+            fileNames="",
+            customDownloader=lambda source: import_module("BreastDCERegistrationLib.SampleExam").loadPhantom(),
+            thumbnailFileName=str(ICON),
+        )

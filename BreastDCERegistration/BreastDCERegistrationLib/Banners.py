@@ -1,0 +1,84 @@
+"""Text over the slice views: what one of our volumes is, what its colours mean, and a warning if it is unreliable.
+
+The text is an attribute of the volume, so it follows the volume into any view and into a saved scene.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import slicer
+import vtk
+
+CAPTION, WARNING, KEY = "BreastDCE.Caption", "BreastDCE.Warning", "BreastDCE.Key"
+DARK, RED = (0.1, 0.1, 0.1), (0.75, 0.1, 0.1)
+
+
+class Banners:
+    def __init__(self) -> None:
+        self._views: dict[str, _ViewBanners] = {}
+        slicer.app.layoutManager().connect("layoutChanged(int)", self._findViews)
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndBatchProcessEvent, lambda *_: self._findViews())
+        self._findViews()
+
+    def _findViews(self) -> None:
+        manager = slicer.app.layoutManager()
+        for name in manager.sliceViewNames() if manager else ():
+            logic = manager.sliceWidget(name).sliceLogic()
+            if name not in self._views or self._views[name].logic is not logic:
+                self._views[name] = _ViewBanners(name, logic)
+            self._views[name].update()
+            if logic.GetSliceCompositeNode():
+                refreshLegends(logic.GetSliceCompositeNode())
+
+
+def refreshLegends(composite: Any) -> None:
+    """Slicer updates a view's colour legends only when its layers seem to have been changed by hand."""
+    flags = composite.GetInteractionFlags()
+    composite.SetInteractionFlags(composite.ForegroundVolumeFlag)
+    composite.Modified()
+    composite.SetInteractionFlags(flags)
+
+
+class _ViewBanners:
+    def __init__(self, name: str, logic: Any) -> None:
+        self.name, self.logic = name, logic
+        self._actors = {CAPTION: _textActor(0.985, DARK), WARNING: _textActor(0.915, RED), KEY: _textActor(0.015, DARK)}
+        self._actors[KEY].GetTextProperty().SetVerticalJustificationToBottom()
+        self._actors[KEY].GetTextProperty().SetFontSize(13)
+        renderer = self._view().renderWindow().GetRenderers().GetFirstRenderer()
+        for actor in self._actors.values():
+            renderer.AddViewProp(actor)
+        logic.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda *_: self.update())
+
+    def _view(self) -> Any:
+        manager = slicer.app.layoutManager()
+        widget = manager and manager.sliceWidget(self.name)
+        return widget and widget.sliceView()
+
+    def update(self) -> None:
+        layers = (self.logic.GetLabelLayer(), self.logic.GetForegroundLayer(), self.logic.GetBackgroundLayer())
+        volumes = [layer.GetVolumeNode() for layer in layers if layer and layer.GetVolumeNode()]
+        for attribute, actor in self._actors.items():
+            text = next(filter(None, (volume.GetAttribute(attribute) for volume in volumes)), "")
+            if text != (actor.GetInput() or "") and (view := self._view()):
+                actor.SetInput(text)
+                actor.SetVisibility(bool(text))
+                view.scheduleRender()
+
+
+def _textActor(height: float, background: tuple[float, float, float]) -> Any:
+    actor = vtk.vtkTextActor()
+    actor.SetVisibility(False)
+    actor.GetPositionCoordinate().SetCoordinateSystemToNormalizedViewport()
+    actor.GetPositionCoordinate().SetValue(0.5, height)
+    style = actor.GetTextProperty()
+    style.SetFontSize(16)
+    style.SetJustificationToCentered()
+    style.SetVerticalJustificationToTop()
+    style.SetBackgroundColor(background)
+    style.SetBackgroundOpacity(0.85)
+    style.SetFrame(True)
+    style.SetFrameWidth(3)
+    style.SetFrameColor(background)
+    return actor

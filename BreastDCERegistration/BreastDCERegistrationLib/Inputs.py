@@ -1,0 +1,150 @@
+"""The two kinds of input: phases that are loaded in the scene, and files that the engine reads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import slicer
+from slicer.i18n import tr as _
+
+from breastdce import limits
+from breastdce.errors import InputError
+from breastdce.exam import Exam, Study
+from breastdce.io import names
+from breastdce.io.choices import Choices, Listed
+from breastdce.output import archive
+from BreastDCERegistrationLib import Nodes, Phases
+from BreastDCERegistrationLib.Phases import Phase
+from BreastDCERegistrationLib.Tasks import Status, Steps
+
+
+class Index(NamedTuple):
+    """How a sequence counts its frames."""
+
+    name: str
+    unit: str
+    kind: int
+    values: list[str]
+
+
+@dataclass(frozen=True)
+class Files:
+    paths: list[str]
+    reading: dict[str, Any] = field(default_factory=dict)  # the choices that `read_exam` takes
+
+    def send(self, folder: Path) -> Steps[dict[str, Any]]:
+        yield Status(0, _("Reading the study"))
+        return {"name": Path(self.paths[0]).name * (len(self.paths) == 1), "paths": self.paths, "reading": self.reading}
+
+
+class Loaded:
+    """Phases in the order given. Making one checks them, and raises `InputError` with the reason."""
+
+    def __init__(
+        self, phases: Sequence[Phase], series: Any = None, times: Listed = None, hasBaseline: bool | None = None
+    ) -> None:
+        if len(phases) < 2:
+            raise InputError(_("Tick at least two phases: the one before contrast, and one or more after it."))
+        if len({(phase.volume, phase.frame) for phase in phases}) < len(phases):
+            raise InputError(_("A volume is given twice. Give each phase once."))
+        limits.check_phase_count(len(phases))
+        _checkOneStudy(phases)
+        self.phases, self.series, self.notes = list(phases), series, []
+        self.timesS = typedTimes(times, len(phases)) or Phases.plausible([phase.timeS for phase in phases])
+        if self.timesS is None:
+            known = None not in [phase.timeS for phase in phases] and Phases.inTimeOrder(phases) != self.phases
+            self.notes.append(
+                _("This is not the order in which the phases were acquired, so their times are not used.")
+                if known
+                else _("The times are unknown. Check the order, and type the times in to get a true time axis.")
+            )
+        self.notes += [_("{} is {}.").format(phase.name, phase.exclusion) for phase in phases if phase.exclusion]
+        self.hasBaseline = hasBaseline
+        if hasBaseline is None and _namedAfterContrast(phases):
+            self.hasBaseline = False
+            self.notes.append(_("By its name the first phase is after contrast, so enhancement is not measured."))
+        elif hasBaseline is None and not phases[0].frame:  # with a series' first frame left out, the voxels will tell
+            self.hasBaseline = True
+        self.index = self._index()
+
+    def _index(self) -> Index | None:
+        if self.series is None:
+            return None
+        frames, sequence = [phase.frame or 0 for phase in self.phases], self.series
+        if sequence.IsA("vtkMRMLSequenceNode") and frames == sorted(frames):
+            values = list(map(sequence.GetNthIndexValue, frames))
+            return Index(sequence.GetIndexName(), sequence.GetIndexUnit(), sequence.GetIndexType(), values)
+        name, unit = ("time", "s") if self.timesS else ("frame", "")
+        return Index(
+            name, unit, slicer.vtkMRMLSequenceNode.NumericIndex, list(map(str, self.timesS or range(len(frames))))
+        )
+
+    def send(self, folder: Path) -> Steps[dict[str, Any]]:
+        """Write the phases, as they lie in the world, for the child."""
+        for number, phase in enumerate(self.phases):
+            yield Status(0.05 * number / len(self.phases), _("Preparing"))
+            component = 0 if phase.volume is not self.series else phase.frame or 0
+            parent = phase.owner and phase.owner.GetParentTransformNode()
+            archive.save(list(Nodes.inWorld(phase.volume, parent, component)), folder / f"Input{number}.npz")
+        study = next((phase.study for phase in self.phases if phase.study.uid), Study())
+        exam = Exam([], self.timesS, study, tuple(phase.source for phase in self.phases))  # notes hold node names
+        files = [list(phase.files()) for phase in self.phases]
+        name = (self.series or self.phases[0].volume).GetName()
+        return {"name": name, "exam": exam, "hasBaseline": self.hasBaseline, "dicomFiles": files if all(files) else []}
+
+
+def typedTimes(times: Listed, count: int) -> list[float] | None:
+    """Seconds from the first phase, from numbers or from text such as "0, 90, 3:00"."""
+    seconds = Choices.of(None, (), times, False, None).times_s
+    if seconds and len(seconds) != count:
+        raise InputError(_("There are {} times for {} phases. Give one for each.").format(len(seconds), count))
+    return [time - seconds[0] for time in seconds] if seconds else None
+
+
+def inputsFrom(given: Any, times: Listed = None, hasBaseline: bool | None = None, **reading: Any) -> Loaded | Files:
+    """From a list of volumes, a sequence or its proxy, a multi-volume, or one or more paths."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        paths = [str(Path(item).expanduser().absolute()) for item in items]
+        return Files(paths, reading | {"times_s": times, "has_baseline": hasBaseline})
+    if reading:
+        raise InputError(
+            _("{} is for files. With nodes, give only the phases that you want.").format(", ".join(reading))
+        )
+    if not all(isinstance(item, slicer.vtkMRMLNode) for item in items):
+        raise InputError(_("Give a list of volume nodes, a sequence node, a multi-volume node, or a study's path."))
+    if len(items) == 1:
+        browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(items[0])
+        series = browser.GetSequenceNode(items[0]) if browser else items[0]
+        if any(map(series.IsA, Phases.SERIES_KINDS)):
+            return Loaded(Phases.ofSeries(series), series, times, hasBaseline)
+    for item in items:
+        if not Phases.isPlainVolume(item):
+            raise InputError(_("{} is empty or is no scalar volume. Give one for each phase.").format(item.GetName()))
+    return Loaded(Phases.ofVolumes(items), None, times, hasBaseline)
+
+
+def _namedAfterContrast(phases: Sequence[Phase]) -> bool:
+    """A series description that all phases share, such as "dyn post", says nothing of the first."""
+    titles = [phase.source.description or phase.name for phase in phases]
+    return len(set(titles)) > 1 and names.says_after_contrast(titles[0])
+
+
+def _checkOneStudy(phases: Sequence[Phase]) -> None:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    studies = [phase.studyItem for phase in phases]
+    patients = [study and hierarchy.GetItemAncestorAtLevel(study, "Patient") for study in studies]
+    for what, identities in (
+        (_("patients"), [phase.study.patient_id for phase in phases]),
+        (_("patients"), patients),
+        (_("studies"), [phase.study.uid for phase in phases]),
+        (_("studies"), studies),
+    ):
+        examples = {identity: phase.name for identity, phase in zip(identities, phases, strict=True) if identity}
+        if len(examples) > 1:
+            message = _("{1} and {2} belong to different {0}. Choose the phases of one exam.")
+            raise InputError(message.format(what, *examples.values()))

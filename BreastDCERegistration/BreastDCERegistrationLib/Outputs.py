@@ -1,0 +1,225 @@
+"""The results of one run. All of it lives in the scene, so a saved scene reopens with it."""
+
+from __future__ import annotations
+
+import base64
+import io
+import itertools
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from breastdce.analysis import Analysis
+from breastdce.errors import InputError
+from breastdce.geometry import Grid
+from breastdce.output import archive
+from breastdce.result import Correction
+from breastdce.verdict import Verdict
+from BreastDCERegistrationLib import Nodes
+from BreastDCERegistrationLib.Banners import CAPTION, WARNING
+
+OURS = "BreastDCE.Output"
+BEFORE, AFTER = "Before", "After"
+SIDES = (BEFORE, AFTER)
+
+
+class Outputs:
+    """A run's nodes, found by their role, and the engine's record of it. Phases count from 0, the baseline."""
+
+    def __init__(self, node: Any) -> None:
+        self.node = node
+        self._record: dict[str, Any] = {}
+        self._recordTime = 0
+
+    @classmethod
+    def create(cls, packedRecord: bytes, parentItem: int) -> Outputs:
+        """A run with nothing but its record, with its folder under `parentItem` of the subject hierarchy."""
+        taken = {run.node.GetName() for run in cls.inScene()}
+        prefix = next(name for number in itertools.count(1) if (name := f"DCE{number}") not in taken)
+        outputs = cls(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", prefix))
+        outputs.node.SetAttribute(OURS, "Run")
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        record = outputs.new("vtkMRMLTextNode", "Record", _("record"))
+        record.SetForceCreateStorageNode(record.CreateStorageNodeAlways)
+        outputs.keep(packedRecord)
+        exam, method = outputs.correction.exam, outputs.correction.settings.method
+        outputs.node.SetParameter(
+            "Title", ", ".join(filter(None, [prefix, outputs.record["name"], exam.study.date, method]))
+        )
+        hierarchy.CreateItem(hierarchy.CreateFolderItem(parentItem, outputs.title), record)
+        return outputs
+
+    @classmethod
+    def inScene(cls) -> list[Outputs]:
+        nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
+        return [cls(node) for node in nodes if node.GetAttribute(OURS) and node.GetNodeReference("Record")]
+
+    @property
+    def title(self) -> str:
+        return self.node.GetParameter("Title")
+
+    # The engine's objects
+
+    @property
+    def record(self) -> dict[str, Any]:
+        text = self.need("Record")
+        if self._recordTime != text.GetMTime():
+            self._record = archive.load(io.BytesIO(zlib.decompress(base64.b64decode(text.GetText()))))
+            self._recordTime = text.GetMTime()
+        return self._record
+
+    def keep(self, packedRecord: bytes) -> None:
+        """Store the compressed archive that the child wrote."""
+        self.need("Record").SetText(base64.b64encode(packedRecord).decode())
+
+    @property
+    def correction(self) -> Correction:
+        """Motion, verdicts, times and settings. Its exams hold no images: those are the nodes."""
+        return self.record["correction"]
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.record["analysis"]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """One for each phase, the baseline included."""
+        return self.correction.verdicts
+
+    @property
+    def isFromDicom(self) -> bool:
+        return bool(self.correction.original.dicom or self.record["dicomFiles"])
+
+    @property
+    def phases(self) -> range:
+        return range(len(self.correction.phases))
+
+    def unreliable(self, phases: Iterable[int]) -> list[int]:
+        verdicts = self.verdicts
+        return [phase for phase in sorted(set(phases)) if verdicts[phase].kind == "unreliable"]
+
+    def values(self, side: str, phase: int) -> np.ndarray:
+        """The voxels of a phase before or after correction: the node's own, not a copy."""
+        volume = self.need(f"{side}{phase}")
+        if volume.GetImageData() is None or not Nodes.gridOf(volume).matches(self.correction.grid):
+            raise InputError(_("{name} has been changed. Press Apply again.").format(name=volume.GetName()))
+        return slicer.util.arrayFromVolume(volume)
+
+    def valid(self, side: str, *phases: int) -> np.ndarray | None:
+        """Where all of `phases` hold data, or None for everywhere."""
+        packed = [bits for phase in phases if (bits := self.record["valid"][side][phase]) is not None]
+        if not packed:
+            return None
+        grid = self.correction.grid
+        return np.unpackbits(np.bitwise_and.reduce(packed), count=grid.voxel_count).view(bool).reshape(grid.shape)
+
+    # Nodes, with one in each list for each phase after the baseline
+
+    @property
+    def baselineNode(self) -> Any:
+        return self.get(f"{AFTER}0")
+
+    @property
+    def correctedNodes(self) -> list[Any]:
+        return self._later(AFTER)
+
+    @property
+    def transformNodes(self) -> list[Any]:
+        """Under its transform, an acquired phase lines up with the reference."""
+        return self._later("Transform")
+
+    @property
+    def consistencyNodes(self) -> list[Any]:
+        """None for the reference, if that is a later phase."""
+        return self._later("Consistency")
+
+    @property
+    def sequenceNode(self) -> Any:
+        """All corrected phases, if the input was a sequence or a multi-volume."""
+        return self.get("Sequence")
+
+    def _later(self, role: str) -> list[Any]:
+        return [self.get(f"{role}{phase}") for phase in self.phases[1:]]
+
+    def get(self, role: str) -> Any:
+        return self.node.GetNodeReference(role)
+
+    def need(self, role: str) -> Any:
+        if node := self.get(role):
+            return node
+        raise InputError(_("A part of this result has been deleted from the scene. Press Apply again."))
+
+    def nodes(self, prefix: str = "") -> list[Any]:
+        """Those whose role starts with `prefix`."""
+        roles = map(self.node.GetNthNodeReferenceRole, range(self.node.GetNumberOfNodeReferenceRoles()))
+        return [node for role in roles if role.startswith(prefix) and (node := self.get(role))]
+
+    def new(self, kind: str, role: str, name: str, folder: str = "", restsOn: Iterable[int] = ()) -> Any:
+        """The node for `role`, made if need be. It is marked if one of the phases that it `restsOn` is unreliable."""
+        doubts = self.unreliable(restsOn) if restsOn else []
+        name = f"{self.node.GetName()} {name}" + (" (unreliable)" if doubts else "")
+        node = self.get(role)
+        if node is None:
+            node = slicer.mrmlScene.CreateNodeByClass(kind)
+            node.UnRegister(None)
+            node.SetName(name)
+            self.adopt(slicer.mrmlScene.AddNode(node), role, folder)
+        node.SetName(name)
+        warning = _("UNRELIABLE: the correction of phase {phases} failed").format(phases=", ".join(map(str, doubts)))
+        node.SetAttribute(WARNING, warning if doubts else None)
+        return node
+
+    def adopt(self, node: Any, role: str, folder: str) -> None:
+        node.SetAttribute(OURS, "1")
+        self.node.SetNodeReferenceID(role, node.GetID())
+        if folder:
+            slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(self._folderItem(folder), node)
+
+    def newVolume(
+        self, role: str, name: str, folder: str, values: np.ndarray, grid: Grid, restsOn: Iterable[int] = ()
+    ) -> Any:
+        """A label map if `role` starts with "Labels", else a scalar volume. Its name is also its caption in a view."""
+        kind = "vtkMRMLLabelMapVolumeNode" if role.startswith("Labels") else "vtkMRMLScalarVolumeNode"
+        volume = self.new(kind, role, name, folder, restsOn)
+        volume.SetAttribute(CAPTION, name[:1].upper() + name[1:])
+        volume.CreateDefaultDisplayNodes()
+        if volume.GetClassName() == "vtkMRMLScalarVolumeNode":
+            volume.GetDisplayNode().AutoWindowLevelOff()  # before it has voxels, to save making their histogram
+        Nodes.fill(volume, values, grid)
+        return volume
+
+    def _runItem(self) -> int:
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        return hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.need("Record")))
+
+    def _folderItem(self, name: str) -> int:
+        hierarchy, run = slicer.mrmlScene.GetSubjectHierarchyNode(), self._runItem()
+        item = hierarchy.GetItemChildWithName(run, name)
+        if not item:
+            item = hierarchy.CreateFolderItem(run, name)
+            hierarchy.SetItemExpanded(item, False)
+        return item
+
+    def discard(self, prefix: str) -> None:
+        """Remove the nodes whose role starts with `prefix`, with their display and storage nodes."""
+        for node in self.nodes(prefix):
+            parts = [node.GetStorageNode()] if node.IsA("vtkMRMLStorableNode") else []
+            if node.IsA("vtkMRMLDisplayableNode"):
+                parts += map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
+            for part in filter(None, [*parts, node]):
+                if part.GetScene():
+                    slicer.mrmlScene.RemoveNode(part)
+
+    def remove(self) -> None:
+        """Take the whole run out of the scene."""
+        hierarchy, run = slicer.mrmlScene.GetSubjectHierarchyNode(), self._runItem()
+        ours = hierarchy.GetItemName(run) == self.title  # unless the user has moved the record elsewhere
+        self.discard("Browser")
+        self.discard("")
+        if ours:
+            hierarchy.RemoveItem(run, False)
+        slicer.mrmlScene.RemoveNode(self.node)

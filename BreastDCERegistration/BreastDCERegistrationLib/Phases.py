@@ -1,0 +1,177 @@
+"""What the scene says about volumes and frames that could be phases, and which of them are the obvious choice."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from breastdce.errors import InputError
+from breastdce.exam import PhaseSource, Study
+from breastdce.io import names
+from breastdce.io.choices import Choices
+from breastdce.io.dicom.kinds import kind_of
+from breastdce.io.dicom.sources import VolumeFacts, describe_volumes
+from breastdce.io.volume_file import even_times
+from BreastDCERegistrationLib import Nodes
+from BreastDCERegistrationLib.Outputs import OURS
+
+SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLMultiVolumeNode")
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    name: str
+    volume: Any
+    owner: Any  # the node in the scene: the volume itself, or a sequence's proxy, which may be None
+    frame: int | None = None  # in a sequence or a multi-volume
+    timeS: float | None = None  # on a clock that the phases share
+    study: Study = Study()
+    source: PhaseSource = PhaseSource()
+    exclusion: str = ""  # why it does not look like a phase
+    frameFiles: Sequence[str] = ()
+
+    def files(self) -> Sequence[str]:
+        """The DICOM files that it was loaded from, if they are known."""
+        return self.frameFiles if self.frame is not None else _filesOf(self.volume)
+
+    @property
+    def studyItem(self) -> int:
+        """Its study in the subject hierarchy, or 0."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        item = hierarchy.GetItemByDataNode(self.owner) if self.owner else 0
+        return item and hierarchy.GetItemAncestorAtLevel(item, "Study")
+
+
+def isPlainVolume(node: Any) -> bool:
+    """Label maps, vector volumes and multi-volumes are subclasses."""
+    return node.GetClassName() == "vtkMRMLScalarVolumeNode" and node.GetImageData() is not None
+
+
+def loadedVolumes() -> list[Phase]:
+    """Every scalar volume that is neither ours nor a sequence's proxy, in the order of loading."""
+    browserOf = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode
+    nodes = filter(isPlainVolume, slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"))
+    return ofVolumes([n for n in nodes if not (n.GetHideFromEditors() or n.GetAttribute(OURS) or browserOf(n))])
+
+
+def loadedSeries() -> list[Any]:
+    """Sequences of volumes, and multi-volumes, that are not ours."""
+    nodes = [node for kind in SERIES_KINDS for node in slicer.util.getNodesByClass(kind) if not node.GetAttribute(OURS)]
+    return [n for n in nodes if not n.IsA(SERIES_KINDS[0]) or n.GetDataNodeClassName() == "vtkMRMLScalarVolumeNode"]
+
+
+def ofVolumes(volumes: Sequence[Any]) -> list[Phase]:
+    phases = []
+    for volume in volumes:
+        name, time = volume.GetName(), volume.GetAttribute(Nodes.TIME)
+        byName = kind_of((), re.sub("^sub-", "", name), 1, "").exclusion  # in BIDS, "sub-" is the subject
+        phases.append(Phase(name, volume, volume, timeS=float(time) if time else None, exclusion=byName))
+    return _withHeaders(phases, [_filesOf(volume, most=1) for volume in volumes])
+
+
+def ofSeries(node: Any) -> list[Phase]:
+    """The frames of a sequence or a multi-volume."""
+    if node.IsA("vtkMRMLSequenceNode"):
+        volumes = [node.GetNthDataNode(frame) for frame in range(node.GetNumberOfDataNodes())]
+        if not all(map(isPlainVolume, volumes)):
+            raise InputError(_("{name} is not a sequence of scalar volumes.").format(name=node.GetName()))
+        browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(node)
+        owner = browser and browser.GetProxyNode(node)
+    else:
+        volumes = [node] * (node.GetImageData().GetNumberOfScalarComponents() if node.GetImageData() else 0)
+        owner = node
+    files = _frameFiles(node, len(volumes))
+    phases = [
+        Phase(_("Frame {}").format(frame), volume, owner, frame, frameFiles=files[frame])
+        for frame, volume in enumerate(volumes)
+    ]
+    phases = _withHeaders(phases, files)
+    times = _labelledTimes(node)
+    return [replace(p, timeS=t) for p, t in zip(phases, times, strict=True)] if len(times) == len(phases) else phases
+
+
+def obvious(phases: Sequence[Phase]) -> list[Phase]:
+    """The largest set of like volumes in the study that was loaded last, in time order."""
+    for byName in (True, False):
+        groups = defaultdict(list)
+        for phase in (phase for phase in phases if not phase.exclusion):
+            grid = Nodes.gridOf(phase.volume)
+            place = () if phase.study.uid else tuple(np.round(grid.origin_lps))
+            groups[phase.study.uid or phase.studyItem, grid.shape, place, byName and names.family(phase.name)].append(
+                phase
+            )
+        sets = [(key[0], members) for key, members in groups.items() if len(members) > 1]
+        if sets:
+            return inTimeOrder(max((members for study, members in reversed(sets) if study == sets[-1][0]), key=len))
+    return []
+
+
+def inTimeOrder(phases: Sequence[Phase]) -> list[Phase]:
+    """By acquisition time, else by frame, series number or name."""
+    for keys in ([p.timeS for p in phases], [p.frame for p in phases], [p.source.series_number for p in phases]):
+        if None not in keys and len(set(keys)) == len(keys):
+            return sorted(phases, key=dict(zip(phases, keys, strict=True)).__getitem__)  # type: ignore[arg-type]
+    return sorted(phases, key=lambda phase: names.natural_order(phase.name))
+
+
+def plausible(times: Sequence[float | None]) -> list[float] | None:
+    """Seconds from the first, if all are known and rise as the times of phases do."""
+    known = [time for time in times if time is not None]
+    steps = np.diff(known)
+    if len(known) < max(len(times), 2) or steps.min() <= 0 or not even_times(float(np.median(steps)), len(known)):
+        return None
+    return [round(time - known[0], 6) for time in known]
+
+
+def _labelledTimes(node: Any) -> Sequence[float]:
+    """Slicer's DICOM importer keeps times in attributes. A new sequence counts 0, 1, 2 "s", which is not plausible."""
+    if labels := node.GetAttribute("MultiVolume.FrameLabels"):
+        values, unit = labels.split(","), node.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits")
+    elif node.IsA("vtkMRMLSequenceNode"):
+        values, unit = list(map(node.GetNthIndexValue, range(node.GetNumberOfDataNodes()))), node.GetIndexUnit()
+    else:
+        return ()
+    try:
+        times = Choices.of(None, (), [value.strip() + unit for value in values], False, None).times_s if unit else ()
+    except InputError:  # the labels are not times
+        return ()
+    return plausible(times or ()) or ()
+
+
+def _filesOf(volume: Any, most: int | None = None) -> list[str]:
+    database = slicer.dicomDatabase
+    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()[:most] if database and database.isOpen else []
+    return list(dict.fromkeys(filter(None, (database.fileForInstance(uid) for uid in uids))))
+
+
+def _frameFiles(node: Any, count: int) -> list[Sequence[str]]:
+    """Slicer joins the paths with commas, so a piece that does not start a path is the rest of the one before."""
+    files: list[str] = []
+    for piece in filter(None, (node.GetAttribute("MultiVolume.FrameFileList") or "").split(",")):
+        files += [piece] if Path(piece).is_absolute() or not files else [files.pop() + "," + piece]
+    each = len(files) // count if count and len(files) % count == 0 else 0
+    return [files[frame * each : (frame + 1) * each] for frame in range(count)]
+
+
+def _withHeaders(phases: list[Phase], files: Sequence[Sequence[str]]) -> list[Phase]:
+    described = _described(tuple(tuple(paths[:1]) for paths in files))
+    return [
+        replace(phase, timeS=facts.start_s, study=facts.study, source=facts.source, exclusion=facts.exclusion)
+        if facts
+        else phase
+        for phase, facts in zip(phases, described, strict=True)
+    ]
+
+
+@lru_cache(maxsize=4)
+def _described(files: tuple[tuple[str, ...], ...]) -> list[VolumeFacts | None]:
+    return describe_volumes(files)

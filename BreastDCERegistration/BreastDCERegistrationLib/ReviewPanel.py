@@ -1,0 +1,93 @@
+"""The Review section: the verdicts, and what the two views show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from breastdce.verdict import Verdict
+from BreastDCERegistrationLib import Controls, Layouts, Maps, Modes
+from BreastDCERegistrationLib.Outputs import Outputs
+from BreastDCERegistrationLib.Review import ARROWS, Review
+
+if TYPE_CHECKING:
+    from BreastDCERegistrationLib.Widget import BreastDCERegistrationWidget
+
+WARNING_STYLE = "background: #b3261e; color: white; font-weight: bold; padding: 6px; border-radius: 3px"
+
+
+class ReviewPanel:
+    def __init__(self, widget: BreastDCERegistrationWidget) -> None:
+        self.widget, self.ui = widget, widget.ui
+        ui = self.ui
+        ui.runBox.connect("activated(int)", self.onRun)
+        ui.verdictTable.connect(
+            "currentCellChanged(int,int,int,int)", lambda row: row >= 0 and self.show(phase=row + 1)
+        )
+        ui.modeBox.connect("activated(int)", lambda: self.show(mode=Controls.chosen(ui.modeBox)))
+        ui.arrowsBox.connect("activated(int)", lambda row: self.show(arrows=ARROWS[row]))
+        ui.showButton.connect("clicked()", lambda: self.show(mode=Controls.chosen(ui.modeBox)))
+        ui.restoreButton.connect("clicked()", self.onRestore)
+        Controls.say(ui.reviewLabel, "")
+
+    def refresh(self, review: Review) -> None:
+        ui, outputs = self.ui, review.outputs
+        runs = {run.node.GetID(): run.title for run in Outputs.inScene()}
+        Controls.fillList(ui.runBox, runs, outputs.node.GetID())
+        verdicts, times = outputs.verdicts, outputs.correction.exam.times_s
+        doubts = outputs.unreliable(outputs.phases)
+        warnings = [_("Phase {} is unreliable. {}").format(phase, verdicts[phase].reason) for phase in doubts[:3]]
+        Controls.say(ui.warningLabel, "\n".join(warnings))
+        ui.warningLabel.styleSheet = WARNING_STYLE
+        rows = [
+            (str(phase), Controls.seconds(times and times[phase]), verdicts[phase].kind, _motion(verdicts[phase]))
+            for phase in outputs.phases[1:]
+        ]
+        Controls.fillTable(ui.verdictTable, rows, current=review.phase - 1)
+        for phase in filter(None, doubts):
+            ui.verdictTable.item(phase - 1, 2).setForeground(qt.QBrush(qt.QColor("#d23c32")))
+        verdict = verdicts[review.phase]
+        Controls.say(ui.reasonLabel, "" if review.phase in doubts[:3] else verdict.reason)
+        Controls.say(ui.figuresLabel, "\n".join([*_figures(verdict), *outputs.correction.exam.notes]))
+        modes = {mode: Modes.MODES[mode].title for mode in Modes.available(outputs)}
+        Controls.fillList(ui.modeBox, modes, review.mode)
+        ui.arrowsBox.currentIndex = ARROWS.index(review.arrows)
+        scale = Maps.arrowScale(outputs)
+        ui.arrowsBoxTitle.text = _("Arrows") + (f" \N{MULTIPLICATION SIGN}{scale}" if scale > 1 else "")
+        ui.restoreButton.enabled = Layouts.isShown()
+
+    def show(self, **choices: Any) -> None:
+        Controls.say(self.ui.reviewLabel, "")
+        if self.widget.review and slicer.app.layoutManager():
+            with Controls.reporting(self.ui.reviewLabel):
+                self.widget.review.show(**choices)
+        self.widget.refreshSoon()
+
+    def onRun(self) -> None:
+        self.widget.choices.run = slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.runBox))
+        self.widget.refresh()
+        self.show()
+
+    def onRestore(self) -> None:
+        self.widget.logic.restoreLayout()
+        self.widget.refreshSoon()
+
+
+def _motion(verdict: Verdict) -> str:
+    return ", ".join(f"{breast.side} {breast.mean_motion_mm:.1f} mm" for breast in verdict.breasts)
+
+
+def _figures(verdict: Verdict) -> list[str]:
+    lines = []
+    for breast in verdict.breasts:
+        line = _(
+            "{0.side}: motion up to {0.p99_motion_mm:.1f} mm, artefact from {0.artefact_before:.1f} % "
+            "to {0.artefact_after:.1f} %, consistency {0.mean_consistency_mm:.2f} mm"
+        ).format(breast)
+        if (change := breast.enhancing_volume_change_percent) is not None:
+            line += _(", enhancing volume {:+.1f} %").format(change)
+        lines.append(line[0].upper() + line[1:] + ".")
+    return lines

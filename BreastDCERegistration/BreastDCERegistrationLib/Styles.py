@@ -1,0 +1,84 @@
+"""Windows, colours and legends."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from breastdce.analysis import COLOURS, CurveType
+from breastdce.analysis.tissue import Breast
+from BreastDCERegistrationLib.Banners import KEY
+from BreastDCERegistrationLib.Outputs import Outputs
+
+WINDOW_GROUP = "BreastDCE.WindowGroup"
+HEADROOM = 1.15
+SHOWN_NEGATIVE = 0.2  # of a subtraction's window lies below zero, so that the dark rims of motion can be seen
+RISING = ((40, 60, 150, 255), (30, 170, 190, 255), (250, 220, 50, 255), (230, 40, 40, 255))
+DIVERGING = ((30, 80, 240, 255), (110, 170, 255, 220), (200, 200, 200, 0), (255, 150, 90, 220), (230, 40, 30, 255))
+
+
+def grey(outputs: Outputs, volume: Any, group: str) -> None:
+    """Give a volume the window of its `group`. The group's first volume sets that, to suit the breast and not the heart."""
+    if members := windowGroup(outputs, group):
+        low, high = members[0].GetWindowLevelMin(), members[0].GetWindowLevelMax()
+    else:
+        values, correction = slicer.util.arrayFromVolume(volume), outputs.correction
+        if values.shape == correction.grid.shape:
+            rows, inside = Breast.of(correction.breast, correction.grid).sampled_rows(values)
+            values = rows[inside]
+        high = HEADROOM * float(np.percentile(values, 99.8) or values.max() or 1)
+        low = -SHOWN_NEGATIVE * high if group == "Subtraction" else 0
+    volume.SetAttribute(WINDOW_GROUP, group)
+    volume.GetDisplayNode().SetWindowLevelMinMax(low, high)
+
+
+def windowGroup(outputs: Outputs, group: str) -> list[Any]:
+    """The display nodes that share one window and level."""
+    return [node.GetDisplayNode() for node in outputs.nodes() if node.GetAttribute(WINDOW_GROUP) == group]
+
+
+def overlay(
+    outputs: Outputs, volume: Any, unit: str, span: tuple[float, float], least: float, stops: tuple = RISING
+) -> None:
+    """Colour a map over `span`, hide what is below `least`, and add a legend."""
+    ramp = [np.interp(np.linspace(0, len(stops) - 1, 256), range(len(stops)), part) for part in np.transpose(stops)]
+    rows = [
+        (str(n), *colour, 255 * (alpha > 60)) for n, (*colour, alpha) in enumerate(np.transpose(ramp))
+    ]  # all or none
+    display = volume.GetDisplayNode()
+    display.SetAndObserveColorNodeID(_colours(outputs, "Rising" if stops is RISING else "Diverging", rows).GetID())
+    display.SetWindowLevelMinMax(*span)
+    display.SetThreshold(least, np.finfo(np.float32).max)
+    display.ApplyThresholdOn()
+    display.SetInterpolate(False)  # it would paint false colours around what is hidden
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
+    legend.SetTitleText(unit)
+    legend.SetLabelFormat("%g")
+    legend.SetSize(0.1, 0.28)
+    legend.SetPosition(0.99, 0.02)  # the lower right corner, which is seldom breast
+    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+        text.SetFontSize(13)
+        text.SetShadow(True)
+
+
+def labels(outputs: Outputs, volume: Any) -> None:
+    """Colour a label map of `CurveType`s, of which "no data" is one."""
+    rows = [(str(kind), *COLOURS.get(kind, (0, 0, 0)), 255 * (kind in COLOURS)) for kind in CurveType]
+    volume.GetDisplayNode().SetAndObserveColorNodeID(_colours(outputs, "Types", rows).GetID())
+    volume.SetAttribute(KEY, _("Violet: no data"))
+
+
+def _colours(outputs: Outputs, role: str, rows: list[tuple]) -> Any:
+    if table := outputs.get(f"Colours{role}"):
+        return table
+    table = outputs.new("vtkMRMLColorTableNode", f"Colours{role}", f"colours {role.lower()}", _("Display"))
+    with slicer.util.NodeModify(table):
+        table.SetHideFromEditors(False)  # or the Save dialog would leave it out
+        table.SetTypeToUser()
+        table.SetNumberOfColors(len(rows))
+        for number, (name, *colour) in enumerate(rows):
+            table.SetColor(number, name, *(part / 255 for part in colour))
+    return table

@@ -1,0 +1,161 @@
+"""What the child process does. Each task reads `REQUEST` in the current folder, and writes its results there.
+
+The heavy parts of the engine are imported inside the tasks, since `inspect` runs before they are installed, and the
+panel imports this module for its file names.
+"""
+
+from __future__ import annotations
+
+import io
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce import analysis
+from breastdce.analysis.phases import WHENS, Phases
+from breastdce.exam import Exam
+from breastdce.geometry import Grid
+from breastdce.output import archive
+from breastdce.progress import Progress, ProgressCallback
+from breastdce.result import Correction
+
+REQUEST, ANSWER, RECORD = "request.npz", "answer.npz", "record.zlib"
+
+
+def compile(progress: ProgressCallback) -> None:
+    from breastdce import warmup
+
+    warmup.compile_all(progress)
+
+
+def inspect(progress: ProgressCallback) -> None:
+    from breastdce.io import inspect
+
+    request = archive.load(Path(REQUEST))
+    archive.save(inspect(request["paths"], **request["reading"], progress=progress), Path(ANSWER))
+
+
+def correct(progress: ProgressCallback) -> None:
+    """The calls that the command line makes, with files for the panel in place of the result folder."""
+    from breastdce import correction, warmup
+
+    request, step = archive.load(Path(REQUEST)), Progress(progress)
+    exam = _exam(request, step.part(0, 0.1))
+    with warmup.on_first_compile(lambda: step(0.1, "Compiling, which happens only once")):
+        result = correction.correct(
+            exam, settings=request["settings"], region=request["region"], progress=step.part(0.1, 0.85)
+        )
+    found = analysis.analyse(result, progress=step.part(0.85, 0.93))
+    step(0.93, "Handing over the results")
+    phases = Phases(result, keep=())
+    valid: dict[str, list[np.ndarray | None]] = {when.title(): [] for when in WHENS}
+    for phase, transform in enumerate(result.transforms):
+        for when in WHENS:
+            values, hasData = phases.get(phase, when)
+            archive.save([result.grid, values], Path(f"{when.title()}{phase}.npz"))
+            valid[when.title()].append(None if hasData is None else np.packbits(hasData))
+        if (image := result.deenhanced(phase)) is not None:
+            archive.save([result.grid, sitk.GetArrayViewFromImage(image)], Path(f"Deenhanced{phase}.npz"))
+        sitk.WriteTransform(transform, f"Transform{phase}.h5")
+    record = {
+        "name": request["name"],
+        "dicomFiles": request.get("dicomFiles", []),
+        "valid": valid,
+    }
+    _writeRecord(record, result, found)
+
+
+def analyse(progress: ProgressCallback) -> None:
+    request = archive.load(Path(REQUEST))
+    result = _correction(request["record"])
+    result = replace(
+        result,
+        original=replace(result.original, times_s=request["times"]),
+        exam=replace(result.exam, times_s=request["times"]),
+        settings=replace(result.settings, analysis=request["settings"]),
+    )
+    _writeRecord(request["record"], result, analysis.analyse(result, progress=progress))
+
+
+def export(progress: ProgressCallback) -> None:
+    """Write `request["target"]`, which the panel moves into place once it is whole."""
+    request = archive.load(Path(REQUEST))
+    result, target, what = _correction(request["record"]), request["target"], request["what"]
+    if what == "dicom":
+        from breastdce.io.dicom.sources import export_sources
+        from breastdce.io.dicom_export import write_dicom
+
+        if files := request["record"]["dicomFiles"]:
+            result = replace(result, original=replace(result.original, dicom=export_sources(files)))
+        options = {"include_unreliable": request["includeUnreliable"], "study": request["study"]}
+        write_dicom(result, target, **options, progress=progress)
+    elif what == "results":
+        from breastdce.job import write_result
+        from breastdce.options import JobOptions
+
+        masks = [result.grid.image(place.on(_whole(result.grid))) for place in request["curvesAt"].values()]
+        tumour = masks[0] if request["tumour"] else None
+        write_result(
+            result,
+            target,
+            JobOptions(tumour_mask=tumour, segments=masks, identify=request["identify"]),
+            progress=progress,
+        )
+    else:
+        found = analysis.analyse(result, tumour=request["tumour"], curves_at=request["curvesAt"], progress=progress)
+        if what == "report":
+            from breastdce.report import write_report
+
+            write_report(result, found, target, identify=request["identify"])
+        else:
+            from breastdce.tables import write_csv
+
+            target.mkdir()
+            for name, columns, rows in analysis.tables(result, found):
+                write_csv(target / f"{name}.csv", rows, columns)
+
+
+def _whole(grid: Grid) -> tuple[slice, ...]:
+    return tuple(slice(0, count) for count in grid.shape)
+
+
+def _exam(request: dict[str, Any], progress: Progress) -> Exam:
+    from breastdce.io import read_exam
+    from breastdce.io.signal import check_signal, shows_uptake
+
+    if "paths" in request:
+        return read_exam(request["paths"], **request["reading"], progress=progress)
+    exam, baseline = request["exam"], request["hasBaseline"]
+    phases = _images("Input", len(exam.sources))
+    notes = (*exam.notes, *check_signal(phases, range(len(phases))))
+    return replace(
+        exam, phases=phases, notes=notes, has_baseline=shows_uptake(phases) if baseline is None else baseline
+    )
+
+
+def _images(role: str, count: int) -> list[sitk.Image]:
+    return [grid.image(values) for grid, values in (archive.load(Path(f"{role}{n}.npz")) for n in range(count))]
+
+
+def _correction(record: dict[str, Any]) -> Correction:
+    bare, count = record["correction"], len(record["correction"].phases)
+    acquired = _images("Before", count)
+    for phase, packed in enumerate(record["valid"]["Before"]):
+        if packed is not None:  # in an acquired phase, the engine knows a voxel with no data by its being NaN
+            values = sitk.GetArrayFromImage(acquired[phase]).astype(np.float32)
+            values.ravel()[np.unpackbits(packed, count=values.size) == 0] = np.nan
+            acquired[phase] = bare.grid.image(values)
+    corrected = replace(bare.exam, phases=_images("After", count))
+    return replace(bare, original=replace(bare.original, phases=acquired), exam=corrected)
+
+
+def _writeRecord(record: dict[str, Any], result: Correction, found: analysis.Analysis) -> None:
+    """Everything but the images, small enough to live in the scene."""
+    bare = replace(result, original=replace(result.original, phases=[]), exam=replace(result.exam, phases=[]))
+    content = io.BytesIO()
+    archive.save(record | {"correction": bare, "analysis": found}, content)
+    Path(RECORD).write_bytes(zlib.compress(content.getvalue(), 1))

@@ -1,0 +1,155 @@
+"""Choosing the input, by clicking through the real panel."""
+
+import pytest
+import qt
+import SampleData
+import SimpleITK as sitk
+import slicer
+from PySide6.QtWidgets import QAbstractSpinBox
+
+from breastdce import Settings
+from host import studies, user
+
+
+def test_the_host_refuses_what_pythonqt_refuses(panel):
+    box = panel.ui.methodBox
+    with pytest.raises(TypeError):
+        box.currentIndex()
+    with pytest.raises(AttributeError):
+        box.somethingElse = 1
+    with pytest.raises(AttributeError):
+        box.setPlaceholderText("unchecked")
+    with pytest.raises(ValueError):
+        box.connect("activated(double)", print)
+    assert isinstance(qt.Qt.Checked, int)
+
+
+def test_every_control_has_a_tooltip(panel):
+    kinds = ("QPushButton", "QComboBox", "QCheckBox", "QLineEdit", "QTableWidget", "qMRMLNodeComboBox")
+    controls = [each for each in vars(panel.ui).values() if type(each.raw).__name__ in kinds]
+    assert len(controls) > 30 and [each.name for each in controls if not each.toolTip] == []
+
+
+def test_apply_says_why_it_is_disabled_until_the_sample_is_loaded(panel):
+    ui = panel.ui
+    user.settle(panel)
+    assert not ui.applyButton.enabled and "Load a study" in ui.statusLabel.text
+    assert not ui.installBox.visible and not ui.reviewSection.visible
+    SampleData.SampleDataLogic.sources[0].click()
+    user.settle(panel)
+    assert ui.applyButton.enabled and not ui.statusLabel.visible
+    assert user.rows(ui.phaseTable)[:2] == [["0, baseline", "0 s", "Phantom 0"], ["1", "90 s", "Phantom 1"]]
+
+
+def test_dicom_volumes_are_put_in_time_order_without_the_subtraction(panel, tmp_path):
+    ui = panel.ui
+    studies.dicom_study(tmp_path, load=True)
+    user.settle(panel)
+    assert user.rows(ui.phaseTable) == [
+        ["0, baseline", "0 s", "7: dyn"],
+        ["1", "90 s", "8: dyn"],
+        ["2", "450 s", "3: dyn"],
+        ["", "", "4: dyn"],
+    ]
+    assert ui.leftOutLabel.text == "4: dyn: a subtraction"
+
+    user.click_row(ui.phaseTable, 2)
+    user.click(ui.earlierButton)
+    user.settle(panel)
+    assert [row[1:] for row in user.rows(ui.phaseTable)[1:3]] == [["unknown", "3: dyn"], ["unknown", "8: dyn"]]
+    assert "not the order in which" in ui.examNotes.text
+    user.type_in(ui.timesEdit, "0, 1:00")
+    user.settle(panel)
+    assert not ui.applyButton.enabled and "2 times for 3 phases" in ui.statusLabel.text
+    user.tick(ui.phaseTable, 1, False)
+    user.settle(panel)
+    assert ui.applyButton.enabled and user.rows(ui.phaseTable)[1] == ["1", "60 s", "8: dyn"]
+
+
+def test_a_second_patient_takes_over_and_cannot_be_mixed_with_the_first(panel, tmp_path):
+    ui = panel.ui
+    studies.dicom_study(tmp_path, "P1", load=True)
+    user.settle(panel)
+    user.type_in(ui.timesEdit, "0 10 20")
+    second = studies.dicom_study(tmp_path, "P2", load=True)
+    user.settle(panel)
+    assert [phase.volume for phase in panel.choices.inputs().phases] == [second[2], second[3], second[0]]
+    assert ui.timesEdit.text == ""
+    user.tick(ui.phaseTable, 3, True)
+    user.settle(panel)
+    assert not ui.applyButton.enabled and "different patients" in ui.statusLabel.text
+
+
+def test_plain_volumes_are_ordered_by_name_and_get_no_invented_times(panel):
+    names = ["post10", "sub post2", "post2", "pre", "tumour mask"]
+    for name in names:
+        slicer.util.addVolumeFromArray(sitk.GetArrayFromImage(studies.phantom().exam.phases[0]), name=name)
+    user.settle(panel)
+    ticked = [row[1:] for row in user.rows(panel.ui.phaseTable) if row[0]]
+    assert ticked == [["unknown", "pre"], ["unknown", "post2"], ["unknown", "post10"]]
+
+
+def test_a_sequence_is_preselected_and_its_frames_can_be_left_out(panel):
+    studies.sequence_of(studies.volumes(), [0, 1.5, 7.5], "min")
+    user.settle(panel)
+    user.tick(panel.ui.phaseTable, 1, False)
+    user.settle(panel)
+    assert panel.choices.source == "sequence"
+    assert user.rows(panel.ui.phaseTable)[1:] == [["1", "450 s", "Frame 2"], ["", "", "Frame 1"]]
+
+
+def test_settings_start_at_the_engines_defaults_and_follow_the_method(panel):
+    ui = panel.ui
+    controls = {each.name: each for each in ui.settingsBox.children() if each.name}
+    user.choose(ui.methodBox, "bayesian")
+    user.settle(panel)
+    assert panel.choices.settings == Settings(method="bayesian")
+    for name, value in Settings().as_dict().items():
+        if name in controls and isinstance(controls[name].raw, QAbstractSpinBox):
+            assert controls[name].value == value
+            assert controls[name].raw.isHidden() == name.startswith(("combined.", "deenhance."))
+    controls["reference"].value = 1
+    controls["dimensions"].currentIndex = 1
+    assert panel.choices.settings == Settings(method="bayesian", reference=1, dimensions="2d")
+    ui.defaultsButton.click()
+    user.settle(panel)
+    assert controls["reference"].value == 0
+
+
+def test_a_study_folder_is_explained_chosen_from_and_corrected(panel, tmp_path):
+    ui, folder = panel.ui, tmp_path / "Étude, 1"
+    studies.dicom_study(folder)
+    user.choose(ui.sourceBox, "Study folder")
+    ui.folderEdit.currentPath = str(folder)
+    user.settle(panel)
+    assert [row[1] for row in user.rows(ui.phaseTable)] == ["0 s", "90 s", "450 s"]
+    assert "subtraction" in ui.leftOutLabel.text
+    user.type_in(ui.seriesEdit, "99")
+    user.settle(panel)
+    assert not ui.applyButton.enabled and "99" in ui.statusLabel.text and "--" not in ui.statusLabel.text
+    user.type_in(ui.seriesEdit, "")
+    user.settle(panel)
+    user.tick(ui.phaseTable, 1, False)
+    user.settle(panel)
+    user.click(ui.applyButton)
+    user.settle(panel)
+    assert [row[:3] for row in user.rows(ui.verdictTable)] == [["1", "450 s", "corrected"]]
+    assert ui.modeBox.raw.findText("Curve type") < 0  # that takes two later phases
+
+    qt.QFileDialog.raw.answers.append(tmp_path)
+    ui.exportSection.collapsed = False
+    user.click(ui.dicomButton)
+    user.settle(panel)
+    assert "Saved" in ui.exportLabel.text and list((tmp_path / "BreastDCE dicom").rglob("*.dcm"))
+
+
+def test_a_study_in_the_database_is_read_without_loading_it(panel, tmp_path):
+    slicer.dicomDatabase.headers.clear()
+    for patient in ("P1", "P2"):
+        studies.dicom_study(tmp_path, patient)
+    user.choose(panel.ui.sourceBox, "DICOM database")
+    user.settle(panel)
+    user.choose(panel.ui.studyBox, "Phantom P2")
+    user.settle(panel)
+    assert panel.ui.applyButton.enabled and len(user.rows(panel.ui.phaseTable)) == 3
+    assert all("P2-" in path for path in panel.choices.inputs().paths)

@@ -1,0 +1,31 @@
+"""Run a script as Slicer's Python console would, in the test host, with the module loaded.
+
+python Testing/run_in_slicer.py SCRIPT [ARGUMENT...]     run a script
+python Testing/run_in_slicer.py -m MODULE [ARGUMENT...]  run a module, such as pytest
+python Testing/run_in_slicer.py                          run the module's self-test
+
+Put --no-main-window first to run without views, as Slicer does with that option.
+"""
+
+import runpy
+import sys
+
+from host import application
+
+
+def main(arguments):
+    main_window = arguments[:1] != ["--no-main-window"]
+    arguments = arguments if main_window else arguments[1:]
+    with application.running(main_window) as slicer:
+        if not arguments:
+            slicer.selfTests[application.MODULE]()
+        elif arguments[0] == "-m":
+            sys.argv = arguments[1:]
+            runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        else:
+            sys.argv = arguments
+            runpy.run_path(arguments[0], {"slicer": slicer}, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
