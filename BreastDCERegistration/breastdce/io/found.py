@@ -61,6 +61,7 @@ class Found:
     left_out: list[LeftOut] = field(default_factory=list)
     skipped_files: int = 0  # those that are not images
     notes: list[str] = field(default_factory=list)
+    baseline_in_doubt: bool = False  # the pre-contrast phase may be missing
     problem: str = ""  # why no exam can be read
 
 

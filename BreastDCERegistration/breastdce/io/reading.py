@@ -67,6 +67,8 @@ def read_exam(
     if plan.has_baseline is None:
         plan = replace(plan, has_baseline=shows_uptake(loaded.phases))
         notes.append(_baseline_note(plan.kept[0], bool(plan.has_baseline)))
+    elif plan.has_baseline and choices.has_baseline is None and not shows_uptake(loaded.phases):
+        notes.append("No later phase is much brighter than the first. If that is not pre-contrast, use --no-baseline.")
     sources = tuple(phase.source for phase in kept)
     return Exam(loaded.phases, plan.times_s, found.study, sources, tuple(notes), bool(plan.has_baseline), loaded.dicom)
 
@@ -156,7 +158,7 @@ def _plan(found: Found, choices: Choices) -> _Plan:
     if has_baseline is None and found.phases[kept[0]].after_contrast:
         has_baseline = False
         notes.append(_baseline_note(kept[0], has_baseline))
-    elif has_baseline is None and kept[0] == 0:
+    elif has_baseline is None and kept[0] == 0 and not found.baseline_in_doubt:
         has_baseline = True
     return _Plan(kept, times_s, "your list" if choices.times_s else found.clock, notes, has_baseline)
 

@@ -63,7 +63,8 @@ class VolumeFile:
                     volume = read_array(stream, self.grid.shape, self.dtype)
                     if index in wanted:
                         yield self._scaled(volume)
-            stream.read(1)
+            if self.encoding != "raw" and len(stream.read(CHUNK_BYTES)) == CHUNK_BYTES:
+                raise ValueError("far more data than the header states")
 
     def _untangled(self, stream: BinaryIO, wanted: Collection[int]) -> list[np.ndarray]:
         volumes = {index: np.empty(self.grid.shape, self.dtype) for index in sorted(wanted)}
@@ -92,7 +93,10 @@ class VolumeFile:
             elif self.encoding == "bzip2":
                 stream = bz2.BZ2File(file)
             elif self.encoding == "zlib":
-                stream = io.BytesIO(zlib.decompressobj(wbits=47).decompress(file.read(), self.data_bytes + 1))
+                unpacker = zlib.decompressobj(wbits=47)
+                stream = io.BytesIO(unpacker.decompress(file.read(), self.data_bytes + 1))
+                if not unpacker.eof:
+                    raise EOFError
             elif self.encoding == "text":
                 stream = io.BytesIO(np.array(file.read().split()).astype(self.dtype).tobytes())
             cast(BinaryIO, stream).seek(self.voxel_start, io.SEEK_CUR)

@@ -68,7 +68,7 @@ def _by_number(volumes: Sequence[Volume]) -> list[Volume]:
     def place(volume: Volume) -> tuple[bool, int, int, int]:
         first = volume.stack.first
         later = not names.says_before_contrast(first.series.description)
-        return later, _named_phase(volume), first.series.number or 0, first.acquisition_number or 0
+        return later, named_phase(volume), first.series.number or 0, first.acquisition_number or 0
 
     one_each = len({volume.stack for volume in volumes}) == len(volumes)
     return sorted(volumes, key=lambda volume: place(volume)[: 4 if one_each else 3])
@@ -79,7 +79,7 @@ def _indexed(volumes: Sequence[Volume]) -> bool:
     return None not in indices and len(indices) == len(volumes)
 
 
-def _named_phase(volume: Volume) -> int:
+def named_phase(volume: Volume) -> int:
     """GE calls the phases "Ph1/name", "Ph2/name", and the pre-contrast one "name"."""
     prefix = re.match(r"Ph(\d+)/", volume.first.series.description)
     return int(prefix[1]) if prefix else 0
@@ -94,7 +94,7 @@ def _allows(ordered: list[Volume], numbered: list[Volume]) -> bool:
         if last.get(volume.stack, -1) > rank[volume]:
             return False
         last[volume.stack] = rank[volume]
-    named = list(filter(None, map(_named_phase, ordered)))
+    named = list(filter(None, map(named_phase, ordered)))
     descriptions = [volume.first.series.description for volume in ordered]
     baseline_is_late = names.says_after_contrast(descriptions[0]) and any(map(names.says_before_contrast, descriptions))
     return named == sorted(named) and not baseline_is_late

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import struct
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-import pydicom
 from pydicom import uid
 
+from breastdce.io.dicom.elements import UNSTATED, Header, read_header
 from breastdce.io.dicom.kinds import Kind, kind_of, not_t1_weighted
 from breastdce.io.dicom.tags import Tags
 from breastdce.io.dicom.times import Stamps, stamps_of
 from breastdce.io.dicom.vendors import Vendor, vendor_of
 from breastdce.io.files import File
 
-MR_CLASSES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+ENHANCED_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+MR_CLASSES = (uid.MRImageStorage, *ENHANCED_CLASSES)
 PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, "")
-_PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without a preamble starts
 _FUNCTIONAL_GROUPS = (
     "UnassignedSharedConvertedAttributesSequence",
@@ -79,7 +79,7 @@ class Pixels(NamedTuple):
     """How a file stores its frames."""
 
     syntax: str
-    start: int | None  # of plain little-endian pixels; None if pydicom must decode them
+    plain: range | None  # the bytes that hold plain little-endian pixels; None if pydicom must decode them
     bits_allocated: int
     bits_stored: int
     signed: bool
@@ -119,41 +119,45 @@ class NoFrames(NamedTuple):
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """pydicom warns of every oddity in a header, quoting its values."""
+    """pydicom warns of every oddity in a file, quoting its values."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 
 
 def read_frames(file: File) -> list[Frame] | NoFrames:
-    marked = file.name.lower().endswith((".dcm", ".ima")) and not file.name.startswith(".")
+    claims_dicom = file.name.lower().endswith((".dcm", ".ima")) and not file.name.startswith(".")
     series = None
     try:
         with file.open() as stream:
             start = stream.read(132)
-            marked |= start[128:] == b"DICM"
+            wiped = not any(start) and re.fullmatch(r"[A-Za-z_.]*\d[\d._-]*", file.name) is not None
+            claims_dicom |= wiped or start[128:] == b"DICM"
             if start[128:] != b"DICM" and start[:2] not in _FIRST_GROUPS:
-                return NoFrames("damaged", damaged=True) if marked else NoFrames()
-            stream.seek(0)
-            dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-            tags, meta = Tags.of(dataset), dataset.file_meta
-            class_uid = tags.text("SOPClassUID") or str(meta.get("MediaStorageSOPClassUID", ""))
-            if class_uid == uid.MediaStorageDirectoryStorage:
-                return NoFrames()
-            series = series_of(tags) if "SeriesNumber" in tags or "Rows" in tags else None
-            if reason := _not_an_mr_image(tags, class_uid):
-                return NoFrames(reason, series)
-            pixels, stored_bytes = _pixels(tags, str(meta.get("TransferSyntaxUID", "")), stream, file.size)
-        frames = [_frame(file, index, own, class_uid, pixels, stored_bytes) for index, own in frame_tags(tags)]
-    except Exception:  # a parser answers a damaged file with errors of every class
-        return NoFrames("damaged", series, damaged=True) if marked else NoFrames()
-    return [frame for frame in frames if frame] or NoFrames("it has no position in the patient", series)
+                raise ValueError("not DICOM")
+            header = read_header(stream, start)
+        tags = Tags(header.elements, header.order)
+        class_uid = header.class_uid if header.class_uid in MR_CLASSES else tags.text("SOPClassUID") or header.class_uid
+        if class_uid == uid.MediaStorageDirectoryStorage:
+            return NoFrames()
+        series = series_of(tags) if "SeriesNumber" in tags or "Rows" in tags else None
+        if reason := _not_an_mr_image(tags, class_uid, has_pixels=header.pixels is not None):
+            return NoFrames(reason, series)
+        pixels = _pixels(tags, header, file.size)
+        frames = [
+            _frame(file, index, own, series or series_of(tags), class_uid, pixels) for index, own in frame_tags(tags)
+        ]
+    except Exception:  # a damaged file or zip raises errors of every class
+        return NoFrames("damaged", series, damaged=True) if claims_dicom else NoFrames()
+    placed = [frame for frame in frames if frame]
+    return placed or NoFrames("it has no position in the patient", series, damaged=class_uid in ENHANCED_CLASSES)
 
 
 def read_tags(file: File) -> Tags:
     """The header of a file that gave frames."""
     with file.open() as stream:
-        return Tags.of(pydicom.dcmread(stream, stop_before_pixels=True, force=True))
+        header = read_header(stream, b"")
+    return Tags(header.elements, header.order)
 
 
 def series_of(tags: Tags) -> Series:
@@ -186,45 +190,39 @@ def _macros(group: Tags, vendor: Vendor) -> list[Tags]:
     return private + [item for name in _FUNCTIONAL_GROUPS for item in group.items(name)[:1]]
 
 
-def _not_an_mr_image(tags: Tags, class_uid: str) -> str:
-    """The reason, or "". Raises for a header that stops before it has said what it is."""
+def _not_an_mr_image(tags: Tags, class_uid: str, has_pixels: bool) -> str:
+    """The reason, or "". Raises for a header that breaks off and may be that of an MR image."""
     modality = tags.text("Modality")
     if modality not in ("MR", "OT", "") and class_uid not in MR_CLASSES:
         return f"not an MR image but {modality}"
-    if not tags.integer("Rows") or not tags.integer("BitsAllocated"):
+    if not (has_pixels and tags.integer("Rows") and tags.integer("BitsAllocated")):
         if class_uid in MR_CLASSES or not class_uid:
             raise EOFError
         return "it holds no image"
     if tags.integer("SamplesPerPixel") not in (1, None) or tags.text("PhotometricInterpretation") == "PALETTE COLOR":
         return "a colour picture"
+    if class_uid in ENHANCED_CLASSES:
+        return ""
     if (tags.integer("NumberOfFrames") or 1) > 1 and "PerFrameFunctionalGroupsSequence" not in tags:
         return "its frames have no positions in the patient"
     return "" if tags.integer("BitsAllocated") in (8, 16, 32) else "its pixels are not of 8, 16 or 32 bits"
 
 
-def _pixels(tags: Tags, syntax: str, stream: BinaryIO, file_size: int) -> tuple[Pixels, int]:
-    """How the pixels are stored, and how many bytes of plain ones there are. `stream` stands after the header."""
-    start, stored_bytes = None, 0
-    if syntax in PLAIN_SYNTAXES:
-        start, lead = stream.tell(), stream.read(12).ljust(12, b"\0")
-        length_at = 8 if lead[4:8] in (b"OW\0\0", b"OB\0\0", b"UN\0\0") else 4
-        start += length_at + 4
-        if lead.startswith(_PIXEL_DATA):
-            stored_bytes = min(struct.unpack_from("<I", lead, length_at)[0], file_size - start)
+def _pixels(tags: Tags, header: Header, file_size: int) -> Pixels:
+    syntax, (start, length) = header.syntax, header.pixels or (0, 0)
+    plain = range(start, min(start + length, file_size)) if syntax in PLAIN_SYNTAXES and length != UNSTATED else None
     allocated = tags.integer("BitsAllocated") or 0
     stored = min(tags.integer("BitsStored") or allocated, allocated)
     lossy = tags.text("LossyImageCompression") == "01" or syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
-    return Pixels(syntax, start, allocated, stored, bool(tags.integer("PixelRepresentation")), lossy), stored_bytes
+    return Pixels(syntax, plain, allocated, stored, bool(tags.integer("PixelRepresentation")), lossy)
 
 
-def _frame(
-    file: File, index: int | None, tags: Tags, class_uid: str, pixels: Pixels, stored_bytes: int
-) -> Frame | None:
+def _frame(file: File, index: int | None, tags: Tags, series: Series, class_uid: str, pixels: Pixels) -> Frame | None:
     position, orientation = tags.numbers("ImagePositionPatient"), tags.numbers("ImageOrientationPatient")
     spacing = tags.numbers("PixelSpacing")
     if (len(position), len(orientation), len(spacing)) != (3, 6, 2):
         return None
-    vendor, series = vendor_of(tags), series_of(tags)
+    vendor = vendor_of(tags)
     shape = (tags.integer("Rows") or 0, tags.integer("Columns") or 0)
     thickness_mm = abs(tags.number("SpacingBetweenSlices") or tags.number("SliceThickness") or 1.0)
     end = ((index or 0) + 1) * shape[0] * shape[1] * pixels.bits_allocated // 8
@@ -244,7 +242,7 @@ def _frame(
         tags.integer("InstanceNumber"),
         stamps_of(tags, vendor),
         pixels,
-        truncated=pixels.start is not None and end > stored_bytes,
+        truncated=pixels.plain is not None and end > len(pixels.plain),
         slope=tags.number("RescaleSlope") or 1.0,
         intercept=tags.number("RescaleIntercept") or 0.0,
         scale_slope=tags.number(*vendor.scale_slope) or None,

@@ -36,7 +36,7 @@ def by_file(frames: Iterable[Frame]) -> list[list[Frame]]:
 
 def stored_pixels(frames: list[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
     """Each of `frames`, which are one item of `by_file`, with its pixels. Raises `Undecodable`."""
-    decoded = _decoded(frames) if frames[0].pixels.start is None else _plain(frames)
+    decoded = _decoded(frames) if frames[0].pixels.plain is None else _plain(frames)
     frame = frames[0]
     try:
         for frame, values in zip(frames, decoded, strict=True):
@@ -66,7 +66,7 @@ def _plain(frames: list[Frame]) -> Iterator[np.ndarray]:
     with file.open() as stream:
         for frame in frames:
             rows, columns = frame.plane.shape
-            stream.seek((pixels.start or 0) + (frame.index or 0) * rows * columns * dtype.itemsize)
+            stream.seek((pixels.plain or range(0)).start + (frame.index or 0) * rows * columns * dtype.itemsize)
             values = read_array(stream, (rows, columns), dtype)
             if unused_bits:  # they can hold an overlay, and a sign must be carried into them
                 values <<= unused_bits

@@ -1,8 +1,4 @@
-"""Tolerant, fast access to a header's values.
-
-pydicom splits the file into elements. They are decoded here from their raw bytes, which is several times faster than
-its checked conversion, and lets a malformed value count as absent instead of raising.
-"""
+"""A header's values by name. A malformed value counts as absent."""
 
 from __future__ import annotations
 
@@ -11,14 +7,14 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, tag_for_keyword
-from pydicom.dataset import Dataset
-from pydicom.values import convert_SQ
 
-_BINARY = {"US": "H", "SS": "h", "UL": "I", "SL": "i", "FL": "f", "FD": "d"}
+from breastdce.io.dicom.elements import Elements, split_items
+
+_BINARY = {b"US": "H", b"SS": "h", b"UL": "I", b"SL": "i", b"FL": "f", b"FD": "d"}
+_ABSENT = (b"", b"")
 _ESCAPE = 0x1B
 
 
@@ -44,15 +40,9 @@ def public(keyword: str) -> tuple[int, str]:
 
 
 class Tags:
-    def __init__(self, elements: dict[int, Any], character_set: Sequence[str] = ()) -> None:
-        self.elements = elements
-        self.character_set = character_set
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> Tags:
-        tags = cls({int(tag): element for tag, element in dataset.items()})
-        tags.character_set = tags.text("SpecificCharacterSet").split("\\")
-        return tags
+    def __init__(self, elements: Elements, order: str, character_set: Sequence[str] | None = None) -> None:
+        self.elements, self.order = elements, order
+        self.character_set = character_set or self.raw("SpecificCharacterSet").decode("latin-1").split("\\")
 
     def __contains__(self, keyword: str) -> bool:
         return public(keyword)[0] in self.elements
@@ -62,24 +52,21 @@ class Tags:
         elements = dict(self.elements)
         for overlay in overlays:
             elements |= overlay.elements
-        return Tags(elements, self.character_set)
+        return Tags(elements, self.order, self.character_set)
 
     def only_private(self) -> Tags:
-        return Tags({tag: element for tag, element in self.elements.items() if tag >> 16 & 1})
+        return Tags({tag: element for tag, element in self.elements.items() if tag >> 16 & 1}, self.order)
 
-    def raw(self, name: Name) -> bytes:
+    def raw(self, name: Name | int) -> bytes:
         """A text value as stored, without its padding."""
-        element, _ = self._find(name)
-        value = None if element is None else element.value
-        if not isinstance(value, bytes):  # pydicom has converted it: it does so for the character set
-            value = (value if isinstance(value, str) else "\\".join(map(str, value or ()))).encode("latin-1", "replace")
-        return value.strip(b" \0")
+        value = self.elements.get(name if isinstance(name, int) else self._find(name)[0], _ABSENT)[1]
+        return value.strip(b" \0") if isinstance(value, bytes) else b""
 
     def text(self, name: Name) -> str:
         value = self.raw(name)
         if value.isascii() and _ESCAPE not in value:
             return value.decode("ascii")
-        return decode_bytes(value, convert_encodings(list(self.character_set) or None), set(b"^=\\"))
+        return decode_bytes(value, convert_encodings(list(self.character_set)), set(b"^=\\"))
 
     def words(self, name: Name) -> list[str]:
         """The values of a code string."""
@@ -87,16 +74,16 @@ class Tags:
 
     def numbers(self, name: Name) -> tuple[float, ...]:
         """Empty if the attribute is absent or any value is not a finite number."""
-        element, vr = self._find(name)
-        if element is None or not element.value:
+        tag, usual_vr = self._find(name)
+        vr, value = self.elements.get(tag, _ABSENT)
+        if not value or not isinstance(value, bytes):
             return ()
-        vr = vr if element.VR in (None, "UN") else element.VR
+        layout = _BINARY.get(usual_vr.encode() if vr in (b"", b"UN") else vr)
         try:
-            if vr in _BINARY:
-                layout = ("<" if element.is_little_endian else ">") + _BINARY[vr]
-                values = tuple(value for (value,) in struct.iter_unpack(layout, element.value))
+            if layout:
+                values = tuple(number for (number,) in struct.iter_unpack(self.order + layout, value))
             else:
-                values = tuple(map(float, element.value.strip(b" \0").replace(b",", b".").split(b"\\")))
+                values = tuple(map(float, value.strip(b" \0").replace(b",", b".").split(b"\\")))
         except (ValueError, struct.error):
             return ()
         return values if all(map(math.isfinite, values)) else ()
@@ -114,21 +101,18 @@ class Tags:
 
     def items(self, name: Name) -> list[Tags]:
         """The items of a sequence."""
-        element, _ = self._find(name)
-        items = [] if element is None else element.value or []
-        if isinstance(items, bytes):
-            items = convert_SQ(items, element.is_implicit_VR or element.VR == "UN", element.is_little_endian)
-        return [Tags({int(tag): element for tag, element in item.items()}, self.character_set) for item in items]
+        vr, value = self.elements.get(self._find(name)[0], _ABSENT)
+        return (
+            [Tags(item, self.order, self.character_set) for item in split_items(value, vr, self.order)] if value else []
+        )
 
-    def _find(self, name: Name) -> tuple[Any, str]:
-        tag, vr = public(name) if isinstance(name, str) else (self._private_tag(name), name.vr)
-        return self.elements.get(tag), vr
+    def _find(self, name: Name) -> tuple[int, str]:
+        return public(name) if isinstance(name, str) else (self._private_tag(name), name.vr)
 
     def _private_tag(self, name: Private) -> int:
         """In the block that its creator reserved, or in the first if an anonymiser removed that block's creator."""
-        group, wanted = name.group << 16, name.creator.upper().encode()
-        for block in range(0x10, 0x20):
-            creator = self.elements.get(group | block)
-            if creator is not None and (creator.value or b"").strip(b" \0").upper() == wanted:
-                return group | block << 8 | name.element
+        group = name.group << 16
+        for tag in range(group | 0x10, group | 0x20):
+            if tag in self.elements and self.raw(tag).upper() == name.creator.upper().encode():
+                return group | (tag & 0xFF) << 8 | name.element
         return -1 if group | 0x10 in self.elements else group | 0x1000 | name.element

@@ -55,6 +55,6 @@ def vendor_of(tags: Tags) -> Vendor:
     if vendor := _named(tags.text("Manufacturer")):
         return vendor
     for name, (tag, creator) in _CREATORS.items():
-        if tag in tags.elements and (tags.elements[tag].value or b"").upper().startswith(creator):
+        if tags.raw(tag).upper().startswith(creator):
             return _VENDORS[name]
     return Vendor()
