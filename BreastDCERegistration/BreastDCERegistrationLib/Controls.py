@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import qt
+import slicer
 from slicer.i18n import tr as _
 
 from breastdce.errors import BreastDCEError
@@ -33,6 +34,11 @@ def silenced(control: Any) -> Iterator[None]:
         yield
     finally:
         control.blockSignals(was)
+
+
+def onPicked(selector: Any, slot: Callable[[], None]) -> None:
+    """A node selector also changes while a scene loads or closes, which must not overwrite what that scene holds."""
+    selector.connect("currentNodeIDChanged(QString)", lambda: slicer.mrmlScene.IsBatchProcessing() or slot())
 
 
 def say(label: Any, text: str, *, error: bool = False) -> None:

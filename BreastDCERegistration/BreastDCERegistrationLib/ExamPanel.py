@@ -25,14 +25,13 @@ class ExamPanel:
         self.inspector = Runner(lambda status: None, self._onInspected)
         self._inspected: Files | None = None
         self._inspection: Inspection | Exception | None = None
-        self._obvious: list[Any] = []
+        self._studies: dict[str, str] = {}
+        self._lastTicked: list[Any] = []
         self._selected: int | None = None
         ui = self.ui
         ui.folderEdit.filters = ctk.ctkPathLineEdit.Dirs
         ui.sourceBox.connect("activated(int)", lambda row: self.onExam("chosenSource", SOURCES[row]))
-        ui.sequenceSelector.connect(
-            "currentNodeIDChanged(QString)", lambda: self.onExam("chosenSequence", ui.sequenceSelector.currentNode())
-        )
+        Controls.onPicked(ui.sequenceSelector, lambda: self.onExam("chosenSequence", ui.sequenceSelector.currentNode()))
         ui.folderEdit.connect("currentPathChanged(QString)", lambda path: self.onExam("folder", path))
         ui.studyBox.connect("activated(int)", lambda: self.onExam("studyUid", Controls.chosen(ui.studyBox)))
         ui.seriesEdit.connect("textEdited(QString)", self.onSeries)
@@ -43,9 +42,10 @@ class ExamPanel:
         ui.earlierButton.connect("clicked()", lambda: self.onMove(-1))
         ui.laterButton.connect("clicked()", lambda: self.onMove(1))
 
-    def close(self) -> None:
+    def lookAgain(self) -> None:
+        """Files and the DICOM database may have changed while the user was elsewhere."""
         self.inspector.cancel()
-        self._inspected, self._inspection, self._obvious = None, None, []
+        self._inspected, self._inspection, self._studies = None, None, {}
 
     def refresh(self) -> str:
         """Returns why Apply cannot be pressed, or ""."""
@@ -60,7 +60,8 @@ class ExamPanel:
             if ui.folderEdit.currentPath != choices.folder:
                 ui.folderEdit.currentPath = choices.folder
         if source == "database":
-            Controls.fillList(ui.studyBox, {"": _("Choose one")} | databaseStudies(), choices.studyUid)
+            self._studies = self._studies or databaseStudies()
+            Controls.fillList(ui.studyBox, {"": _("Choose one")} | self._studies, choices.studyUid)
         ui.seriesEdit.visible = ui.seriesEditTitle.visible = ui.fillCheck.visible = fromFiles
         ui.baselineBox.currentIndex = list(BASELINES).index(choices.baseline)
         ui.fillCheck.checked = bool(choices.fillMissing)
@@ -109,16 +110,20 @@ class ExamPanel:
     def _forgetTimesOfAnotherExam(self, ticked: list[Phases.Phase]) -> None:
         """Loading a second exam changes the obvious choice, and what was typed for the first must not carry over."""
         volumes = [phase.volume for phase in ticked]
-        if self._obvious and not set(volumes) & set(self._obvious):
+        earlier = {
+            volume for volume in self._lastTicked if volume.GetScene()
+        }  # none, once a saved scene has replaced them
+        if earlier and not earlier & set(volumes):
             choices = self.widget.choices
             choices.times, choices.baseline, choices.region = "", "", None
-        self._obvious = volumes
+        self._lastTicked = volumes
 
     def _refreshFiles(self) -> str:
         try:
             files = self.widget.choices.inputs()
         except InputError as error:
-            self.close()
+            self._inspected = None
+            self.inspector.cancel()
             self._show([], [], [])
             return str(error)
         assert isinstance(files, Files)

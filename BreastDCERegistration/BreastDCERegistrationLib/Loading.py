@@ -37,6 +37,7 @@ def load(folder: Path, loaded: Loaded | None, start: float) -> Steps[Outputs]:
     except BaseException:  # a cancel too
         outputs.remove()
         raise
+    outputs.publish()
     return outputs
 
 

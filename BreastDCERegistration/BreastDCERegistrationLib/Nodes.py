@@ -46,7 +46,7 @@ def _voxels(imageData: Any, component: int = 0) -> np.ndarray:
 
 
 def inWorld(volume: Any, parent: Any, component: int = 0) -> tuple[Grid, np.ndarray]:
-    """A volume as Slicer shows it under the transform node `parent`. It is resampled only if that bends or shears it."""
+    """A volume as Slicer shows it under the transform node `parent`; resampled only if that bends or shears it."""
     if parent is None:
         return gridOf(volume), _voxels(volume.GetImageData(), component)
     if parent.IsTransformToWorldLinear():

@@ -41,7 +41,6 @@ class Outputs:
         taken = {run.node.GetName() for run in cls.inScene()}
         prefix = next(name for number in itertools.count(1) if (name := f"DCE{number}") not in taken)
         outputs = cls(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", prefix))
-        outputs.node.SetAttribute(OURS, "Run")
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
         record = outputs.new("vtkMRMLTextNode", "Record", _("record"))
         record.SetForceCreateStorageNode(record.CreateStorageNodeAlways)
@@ -52,6 +51,10 @@ class Outputs:
         )
         hierarchy.CreateItem(hierarchy.CreateFolderItem(parentItem, outputs.title), record)
         return outputs
+
+    def publish(self) -> None:
+        """Let `inScene` find the run, now that it is whole."""
+        self.node.SetAttribute(OURS, "Run")
 
     @classmethod
     def inScene(cls) -> list[Outputs]:
@@ -209,7 +212,7 @@ class Outputs:
         for node in self.nodes(prefix):
             parts = [node.GetStorageNode()] if node.IsA("vtkMRMLStorableNode") else []
             if node.IsA("vtkMRMLDisplayableNode"):
-                parts += map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
+                parts += map(node.GetNthDisplayNode, reversed(range(node.GetNumberOfDisplayNodes())))  # legends first
             for part in filter(None, [*parts, node]):
                 if part.GetScene():
                     slicer.mrmlScene.RemoveNode(part)

@@ -14,7 +14,7 @@ from breastdce.errors import InputError
 from breastdce.settings.analysis import AnalysisSettings
 from BreastDCERegistrationLib import Controls, Nodes, Plots
 from BreastDCERegistrationLib.Measure import Measurement
-from BreastDCERegistrationLib.Outputs import AFTER, BEFORE, OURS
+from BreastDCERegistrationLib.Outputs import AFTER, BEFORE
 from BreastDCERegistrationLib.Review import Review
 from BreastDCERegistrationLib.SettingsForm import SettingsForm
 
@@ -43,7 +43,7 @@ class ReadingPanel(slicer.util.VTKObservationMixin):
         ui.boxButton.connect("clicked()", lambda: self.place("vtkMRMLMarkupsROINode", _("Box")))
         ui.lineButton.connect("clicked()", lambda: self.place("vtkMRMLMarkupsLineNode", _("Line")))
         ui.surfaceButton.connect("clicked()", self.onSurface)
-        ui.placeSelector.connect("currentNodeIDChanged(QString)", self.onPlace)
+        Controls.onPicked(ui.placeSelector, self.onPlace)
         ui.placeSegmentBox.connect("activated(int)", self.onPlace)
         ui.updateButton.connect("clicked()", self.onUpdate)
         Controls.say(ui.measureLabel, "")
@@ -97,7 +97,6 @@ class ReadingPanel(slicer.util.VTKObservationMixin):
     def place(self, kind: str, name: str) -> None:
         """Add a markup, and let the next clicks in a view place it."""
         markup = slicer.mrmlScene.AddNewNodeByClass(kind, slicer.mrmlScene.GenerateUniqueName(name))
-        markup.SetAttribute(OURS, "1")
         markup.CreateDefaultDisplayNodes()
         markup.GetDisplayNode().SetFillOpacity(0)
         self.widget.choices.place = markup

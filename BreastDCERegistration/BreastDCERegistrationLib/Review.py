@@ -98,16 +98,20 @@ class Review(slicer.util.VTKObservationMixin):
     def close(self) -> None:
         self.removeObservers()
 
-    def jumpToRegion(self, index: int) -> None:
-        """Go to the slice of an enhancing region, counted from 0, and frame it."""
-        region = self.outputs.analysis.regions[index]
+    def jump(self, pointLps: ArrayLike) -> None:
+        """Go to a point's slice. The views are panned only if it would be out of sight."""
         if not self.isOnScreen():
             self.show()
-        point = Nodes.flipped(region.centre_lps)
+        point = Nodes.flipped(pointLps)
         for sliceNode in (logic.GetSliceNode() for logic in Layouts.sliceLogics()):
             pixel = np.linalg.solve(slicer.util.arrayFromVTKMatrix(sliceNode.GetXYToRAS()), [*point, 1])
             inView = (np.abs(pixel[:2] / sliceNode.GetDimensions()[:2] - 0.5) < 0.45).all()
             (sliceNode.JumpSliceByOffsetting if inView else sliceNode.JumpSliceByCentering)(*point)
+
+    def jumpToRegion(self, index: int) -> None:
+        """Go to an enhancing region, counted from 0, and frame it."""
+        region = self.outputs.analysis.regions[index]
+        self.jump(region.centre_lps)
         frame, grid = self._marker("ROI", "Frame", _("region {}").format(region.rank)), self.outputs.correction.grid
         corners = Nodes.flipped(grid.index_to_lps(region.voxels.indices()))
         frame.SetCenter((corners.min(0) + corners.max(0)) / 2)
@@ -198,7 +202,7 @@ class Review(slicer.util.VTKObservationMixin):
         return Nodes.pointsOf(handle)[0]
 
     def _geometry(self) -> tuple:
-        """What a split view or a projection depends on, so that it is not made again for a move that changes nothing."""
+        """What a split view or a projection depends on, so that a move that changes nothing costs nothing."""
         if (centre := self._splitCentre()) is None:
             return (self.view,)
         hung = views.Hanging.of(self.outputs.correction.grid, self.view).grid

@@ -30,6 +30,7 @@ class ReviewPanel:
         ui.modeBox.connect("activated(int)", lambda: self.show(mode=Controls.chosen(ui.modeBox)))
         ui.arrowsBox.connect("activated(int)", lambda row: self.show(arrows=ARROWS[row]))
         ui.showButton.connect("clicked()", lambda: self.show(mode=Controls.chosen(ui.modeBox)))
+        ui.whereButton.connect("clicked()", self.onWhere)
         ui.restoreButton.connect("clicked()", self.onRestore)
         Controls.say(ui.reviewLabel, "")
 
@@ -42,6 +43,7 @@ class ReviewPanel:
         warnings = [_("Phase {} is unreliable. {}").format(phase, verdicts[phase].reason) for phase in doubts[:3]]
         Controls.say(ui.warningLabel, "\n".join(warnings))
         ui.warningLabel.styleSheet = WARNING_STYLE
+        ui.whereButton.visible = any(verdicts[phase].worst_lps for phase in doubts)
         rows = [
             (str(phase), Controls.seconds(times and times[phase]), verdicts[phase].kind, _motion(verdicts[phase]))
             for phase in outputs.phases[1:]
@@ -70,6 +72,15 @@ class ReviewPanel:
         self.widget.choices.run = slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.runBox))
         self.widget.refresh()
         self.show()
+
+    def onWhere(self) -> None:
+        """Go to the worst place in the phase on screen if that is unreliable, or else in the first that is."""
+        if review := self.widget.review:
+            places = {n: verdict.worst_lps for n, verdict in enumerate(review.outputs.verdicts) if verdict.worst_lps}
+            phase = review.phase if review.phase in places else min(places)
+            self.show(phase=phase or None)
+            if review.isOnScreen():
+                review.jump(places[phase])
 
     def onRestore(self) -> None:
         self.widget.logic.restoreLayout()

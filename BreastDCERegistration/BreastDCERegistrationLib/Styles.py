@@ -21,18 +21,23 @@ DIVERGING = ((30, 80, 240, 255), (110, 170, 255, 220), (200, 200, 200, 0), (255,
 
 
 def grey(outputs: Outputs, volume: Any, group: str) -> None:
-    """Give a volume the window of its `group`. The group's first volume sets that, to suit the breast and not the heart."""
-    if members := windowGroup(outputs, group):
-        low, high = members[0].GetWindowLevelMin(), members[0].GetWindowLevelMax()
-    else:
+    """Give a volume the window of its `group`. Its first volume sets that, to suit the breast and not the heart."""
+    low = high = 0.0
+    if not windowGroup(outputs, group):
         values, correction = slicer.util.arrayFromVolume(volume), outputs.correction
         if values.shape == correction.grid.shape:
             rows, inside = Breast.of(correction.breast, correction.grid).sampled_rows(values)
             values = rows[inside]
         high = HEADROOM * float(np.percentile(values, 99.8) or values.max() or 1)
         low = -SHOWN_NEGATIVE * high if group == "Subtraction" else 0
+    _join(outputs, volume, group, (low, high))
+
+
+def _join(outputs: Outputs, volume: Any, group: str, span: tuple[float, float]) -> None:
+    if members := windowGroup(outputs, group):
+        span = members[0].GetWindowLevelMin(), members[0].GetWindowLevelMax()
     volume.SetAttribute(WINDOW_GROUP, group)
-    volume.GetDisplayNode().SetWindowLevelMinMax(low, high)
+    volume.GetDisplayNode().SetWindowLevelMinMax(*span)
 
 
 def windowGroup(outputs: Outputs, group: str) -> list[Any]:
@@ -50,7 +55,7 @@ def overlay(
     ]  # all or none
     display = volume.GetDisplayNode()
     display.SetAndObserveColorNodeID(_colours(outputs, "Rising" if stops is RISING else "Diverging", rows).GetID())
-    display.SetWindowLevelMinMax(*span)
+    _join(outputs, volume, f"{unit} {span}", span)
     display.SetThreshold(least, np.finfo(np.float32).max)
     display.ApplyThresholdOn()
     display.SetInterpolate(False)  # it would paint false colours around what is hidden

@@ -59,7 +59,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         self._form = SettingsForm(ui.settingsBox, Settings(), self.onSetting)
         ui.methodBox.connect("activated(int)", lambda row: self.onSetting("method", METHODS[row]))
         ui.defaultsButton.connect("clicked()", self.onDefaults)
-        ui.regionSelector.connect("currentNodeIDChanged(QString)", self.onRegion)
+        Controls.onPicked(ui.regionSelector, self.onRegion)
         ui.regionSegmentBox.connect("activated(int)", self.onRegion)
         ui.applyButton.connect("clicked()", self.onApply)
         ui.cancelButton.connect("clicked()", self.onCancel)
@@ -77,6 +77,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
 
     def enter(self) -> None:
         self._entered = True
+        self.examPanel.lookAgain()
         self.refresh()
 
     def exit(self) -> None:
@@ -121,8 +122,6 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
     def _refreshResult(self) -> None:
         ui, runs = self.ui, self.logic.results()
         outputs = next((run for run in runs if run.node is self.choices.run), runs[-1] if runs else None)
-        if self.runner.busy and self.review is None:  # the only run in the scene may still be loading
-            outputs = None
         if (outputs and outputs.node) is not (self.review and self.review.outputs.node):
             self._closeReview()
             self.review = outputs and self.logic.reviewOf(outputs)
@@ -144,7 +143,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
 
     def onSceneClosing(self, *event: object) -> None:
         self.runner.cancel()
-        self.examPanel.close()
+        self.examPanel.lookAgain()
         self._closeReview()
         self._reason, self.ui.examSection.collapsed = "", False
         Controls.say(self.ui.statusLabel, "")

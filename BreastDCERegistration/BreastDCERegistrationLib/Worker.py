@@ -18,7 +18,7 @@ def say(**report: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def outliveNobody(slicerPid: int, folder: Path) -> None:
+def stopWithSlicer(slicerPid: int, folder: Path) -> None:
     """If Slicer crashes, delete the patient's images and stop."""
     import psutil
 
@@ -41,7 +41,7 @@ def main(task: str, folder: str, packages: str, slicerPid: str) -> None:
     from BreastDCERegistrationLib import WorkerTasks
 
     if task != "inspect":  # that is short, and has to work before anything is installed
-        outliveNobody(int(slicerPid), Path(folder))
+        stopWithSlicer(int(slicerPid), Path(folder))
     try:
         getattr(WorkerTasks, task)(lambda fraction, message: say(fraction=fraction, message=message))
     except BreastDCEError as error:

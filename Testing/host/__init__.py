@@ -1,6 +1,6 @@
 """What desktop Slicer adds to the `slicer-core` wheel, reduced to the names that the module uses.
 
-MRML, its logics, `slicer.util` and the rendering of views are Slicer's own code. Qt is PySide6, behind PythonQt's rules.
+MRML, its logics, `slicer.util` and the rendering of views are Slicer's own. Qt is PySide6, behind PythonQt's rules.
 """
 
 import os

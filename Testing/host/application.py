@@ -17,7 +17,10 @@ from host.pythonqt import CHECKED, Class, Object
 
 MODULE = "BreastDCERegistration"
 MODULE_FOLDER = Path(os.environ.get("SLICER_MODULE_FOLDER") or Path(__file__).parents[2] / MODULE)
-NOT_IN_SLICER = "numba llvmlite skimage matplotlib threadpoolctl jinja2 psutil nibabel gdcm filelock rich click dask"
+NOT_IN_SLICER = (
+    "numba llvmlite skimage matplotlib threadpoolctl jinja2 psutil nibabel filelock rich click dask "
+    "gdcm pylibjpeg jpeg_ls openjpeg highdicom"
+)
 LOGICS = {"Colors": "Color", "Segmentations": "SegmentationsModule", "Cameras": "CamerasModule"} | {
     name: name for name in ("Volumes", "Sequences", "Markups", "Models", "Plots", "Tables", "Texts")
 }
@@ -97,6 +100,15 @@ def _provide_modules():
             delattr(slicer, name)
 
 
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_item(scene, event, node):
+    """What the Subject Hierarchy module does when a node is removed."""
+    if not scene.IsClosing() and not node.IsA("vtkMRMLSubjectHierarchyNode"):
+        hierarchy = scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False, False)
+
+
 def open_panel():
     """Select the module, as the user does, and return its widget."""
     if not hasattr(slicer.modules, MODULE + "Widget"):
@@ -120,6 +132,7 @@ def running(main_window=True):
     with tempfile.TemporaryDirectory(prefix="Slicer é, ") as folder:
         slicer.mrmlScene, slicer.modules, slicer.selfTests = slicer.vtkMRMLScene(), SimpleNamespace(), {}
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(slicer.mrmlScene)
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeAboutToBeRemovedEvent, _remove_item)
         slicer.app = Object(qSlicerApplication(folder))
         slicer.app.raw.views = Object(views.qSlicerLayoutManager()) if main_window else None
         slicer.dicomDatabase = database.Database()

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import unittest
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ import SimpleITK as sitk
 import slicer
 import vtk
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import binary_erosion
 from slicer.util import arrayFromVolume
 
 from breastdce import BreastDCEError, Settings
 from breastdce.geometry import Grid
-from BreastDCERegistrationLib import Nodes, SampleExam
+from BreastDCERegistrationLib import Banners, Layouts, Nodes, SampleExam
 from BreastDCERegistrationLib.Inputs import inputsFrom
 from host import studies
 
@@ -30,7 +32,7 @@ def oblique_phantom(folder):
 
 
 def resampled_by_slicer(volume, transform, like):
-    """Linear interpolation by Slicer's transform and VTK's reslicing, with no code of ours."""
+    """Through Slicer's transform and VTK's cubic B-spline reslicing, with no code of ours."""
     chain, to_ras, to_ijk = vtk.vtkGeneralTransform(), vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4()
     like.GetIJKToRASMatrix(to_ras)
     volume.GetRASToIJKMatrix(to_ijk)
@@ -38,10 +40,12 @@ def resampled_by_slicer(volume, transform, like):
     for step in (to_ras, transform.GetTransformFromParent(), to_ijk):
         chain.Concatenate(step)
     reslice = vtk.vtkImageReslice(reslice_transform=chain, output_extent=like.GetImageData().GetExtent())
-    reslice.SetInputData(volume.GetImageData())
+    spline = vtk.vtkImageBSplineCoefficients(input_data=volume.GetImageData())
+    spline.SetBorderModeToMirror()
+    reslice.SetInputConnection(spline.GetOutputPort())
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
-    reslice.SetInterpolationModeToCubic()
+    reslice.SetInterpolator(vtk.vtkImageBSplineInterpolator(border_mode=vtk.VTK_IMAGE_BORDER_MIRROR))
     reslice.Update()
     return np.array(reslice.GetOutput().point_data[0]).reshape(arrayFromVolume(like).shape).astype(float)
 
@@ -63,13 +67,11 @@ def test_an_oblique_exam_agrees_with_slicers_resampling_and_with_the_command_lin
     for volume, values in zip(volumes, given, strict=True):
         assert_array_equal(arrayFromVolume(volume), values)
     corrected, inside = arrayFromVolume(outputs.correctedNodes[1]), studies.phantom(oblique_degrees=25.0).labels > 0
-    inside &= outputs.correction.phases[2].valid()
+    inside &= binary_erosion(outputs.correction.phases[2].valid(), iterations=3)  # VTK treats the border otherwise
     theirs = resampled_by_slicer(volumes[2], outputs.transformNodes[1], outputs.correctedNodes[1])
-    difference, correction = (np.abs(other - corrected)[inside].mean() for other in (theirs, given[2]))
-    print(
-        f"{method}: {difference / corrected[inside].mean():.2%} of the signal, against {correction / corrected[inside].mean():.2%}"
-    )
-    assert difference < 0.02 * corrected[inside].mean() and difference < 0.1 * correction
+    assert np.abs(given[2] - corrected)[inside].mean() > 30
+    print(np.abs(theirs - corrected)[inside].mean(), np.abs(theirs - corrected)[inside].max())
+    assert np.abs(theirs - corrected)[inside].mean() < 0.5  # rounding to whole numbers accounts for 0.25
 
     if method == "combined":
         command = ["correct", *paths, "-o", tmp_path / "out", "--set", "bias_compensation=false"]
@@ -79,6 +81,13 @@ def test_an_oblique_exam_agrees_with_slicers_resampling_and_with_the_command_lin
             image = sitk.ReadImage(path)
             assert Nodes.gridOf(node).matches(Grid.of(image))
             assert_allclose(arrayFromVolume(node), sitk.GetArrayFromImage(image), atol=1)  # headers round the geometry
+    else:
+        logic.review(outputs, "de-enhanced", phase=1)
+        left, right = Layouts.sliceLogics()
+        lesion = studies.phantom(oblique_degrees=25.0).labels == 2
+        flat = arrayFromVolume(right.GetBackgroundLayer().GetVolumeNode())
+        assert flat[lesion].mean() == pytest.approx(given[0][lesion].mean(), rel=0.25)
+        assert arrayFromVolume(left.GetForegroundLayer().GetVolumeNode()).max() > 0.8
 
 
 def test_a_sequence_under_a_transform_gives_a_sequence_in_the_world_with_its_times(logic):
@@ -101,6 +110,7 @@ def test_a_sequence_under_a_transform_gives_a_sequence_in_the_world_with_its_tim
         assert_allclose(node.GetOrigin(), turn.TransformPoint(proxy.GetOrigin()), atol=1e-4)
     logic.review(outputs, phase=2)
     assert outputs.get("Browser").GetSelectedItemNumber() == 2
+    assert outputs.get("Proxy").GetAttribute(Banners.CAPTION) == "Phase 2 corrected"  # and so would a warning be
     outputs.remove()
     assert slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") == [proxy]
 
@@ -202,3 +212,7 @@ def test_a_single_slice_with_a_later_reference_can_be_reviewed(logic):
         review = logic.review(outputs, mode)
         review.show(arrows="slices")
         assert review.isOnScreen()
+
+
+def test_ctest_finds_the_self_test():
+    assert unittest.TestLoader().loadTestsFromName("BreastDCERegistration").countTestCases() == 1

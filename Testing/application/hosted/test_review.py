@@ -284,7 +284,9 @@ def test_an_unreliable_phase_says_so_in_names_views_and_figures():
         return (views.pixels(view)[:80].astype(int) @ [1, -1, -1] > 80).sum() > 1000
 
     assert not banner(Layouts.AFTER)
-    user.click_row(panel.ui.verdictTable, 1)
+    user.click(panel.ui.whereButton)
+    origin, normal = panel.review._plane()
+    assert (origin - outputs.verdicts[2].worst_lps) @ normal == pytest.approx(0, abs=1e-3)
     assert banner(Layouts.AFTER) and not banner(Layouts.BEFORE)
     slicer.app.layoutManager().sliceWidget("Red").sliceLogic().GetSliceCompositeNode().SetBackgroundVolumeID(
         outputs.correctedNodes[1].GetID()

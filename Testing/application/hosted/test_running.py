@@ -96,7 +96,10 @@ def test_the_child_deletes_the_images_if_slicer_dies(tmp_path):
     folder.mkdir()
     (folder / "Input0.npz").touch()
     parent = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    script = f"import time, pathlib, Worker; Worker.outliveNobody({parent.pid}, pathlib.Path({str(folder)!r})); print(flush=True); time.sleep(60)"
+    script = (
+        f"import time, pathlib, Worker; Worker.stopWithSlicer({parent.pid}, pathlib.Path({str(folder)!r}));"
+        "print(flush=True); time.sleep(60)"
+    )
     child = subprocess.Popen([sys.executable, "-c", script], cwd=Dependencies.WORKER.parent, stdout=subprocess.PIPE)
     child.stdout.readline()
     parent.communicate(b"\n")

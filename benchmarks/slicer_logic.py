@@ -1,0 +1,98 @@
+"""What the Slicer Logic adds to the engine's time, and how long the panel ever keeps the window waiting.
+
+    python benchmarks/slicer_logic.py [EXAM...]
+
+Exams are slice, phantom, long (30 phases), and with BREASTDCE_DATA also ispy1-1002 and duke-153. The default is
+phantom and ispy1-1002. The engine's time is `correct` and `analyse` in a process that has already imported them, on
+images in memory. The Logic's runs from loaded nodes to finished ones, in the test host, so no view is drawn.
+"""
+
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import breastdce
+from breastdce.output import archive
+from breastdce.phantom import TINY, make_phantom
+
+PHANTOMS = {"slice": {"shape": (1, 112, 192)}, "phantom": {}, "long": TINY | {"phases": 30}}
+REPEATS = 2  # the fastest counts
+
+
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def exam_named(name, folder):
+    if name in PHANTOMS:
+        return make_phantom(**PHANTOMS[name]).exam
+    for packed in Path(os.environ["BREASTDCE_DATA"], "exams", name).glob("*.tar.xz"):
+        with tarfile.open(packed) as files:
+            files.extractall(folder / name, filter="data")
+    return replace(breastdce.read_exam(folder / name), dicom=())
+
+
+def outside_slicer(names):
+    from breastdce.analysis import analyse
+    from breastdce.warmup import compile_all
+
+    compile_all()
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            exam = exam_named(name, Path(folder))
+            engine_s = min(timed(lambda exam=exam: analyse(breastdce.correct(exam))) for _ in range(REPEATS))
+            archive.save([name, exam, engine_s], Path(folder, "exam.npz"))
+            host = Path(__file__).parents[1] / "Testing" / "run_in_slicer.py"
+            subprocess.run([sys.executable, host, __file__, Path(folder, "exam.npz")], check=True)
+
+
+def inside_slicer(path):
+    import slicer
+
+    from BreastDCERegistrationLib import Modes, SampleExam
+    from host import application, user
+
+    name, exam, engine_s = archive.load(Path(path))
+    panel, volumes, logic_s = application.open_panel(), SampleExam.addExam(exam, "Exam"), []
+    for _ in range(REPEATS):
+        logic_s.append(timed(lambda: panel.logic.process(volumes)))
+        panel.logic.results()[0].remove()
+    user.settle(panel)
+
+    def pauses_until(done):
+        pauses = [timed(lambda: user.click(panel.ui.applyButton))]
+        while not done():
+            pauses.append(timed(slicer.app.processEvents))
+            time.sleep(0.005)
+        return pauses
+
+    pauses_until(lambda: panel.ui.progressBar.value > 20)
+    cancel_s = timed(lambda: user.click(panel.ui.cancelButton))
+    user.settle(panel)
+    pause_s = max(pauses_until(lambda: not panel.runner.busy))
+    review = panel.review
+    views_s = {mode: timed(lambda mode=mode: review.show(mode)) for mode in Modes.available(review.outputs)}
+    slowest = max(views_s, key=views_s.get)
+    print(
+        f"{name}: engine {engine_s:.2f} s, Logic {min(logic_s):.2f} s, added {min(logic_s) - engine_s:.2f} s; "
+        f"longest pause of the panel {pause_s:.2f} s; Cancel {cancel_s:.2f} s; "
+        f"slowest view ({slowest}) {views_s[slowest]:.2f} s"
+    )
+    if review.outputs.analysis.regions:
+        review.jumpToRegion(0)
+        measure_s = timed(lambda: panel.logic.measure(review.outputs, review.outputs.get("Frame")))
+        report_s = timed(lambda: panel.logic.export(review.outputs, "report", Path(path).with_name("report.html")))
+        print(f"{name}: curves and tumour volume in a box {measure_s:.2f} s; report {report_s:.2f} s")
+
+
+if "slicer" in sys.modules:
+    inside_slicer(sys.argv[1])
+else:
+    outside_slicer(sys.argv[1:] or ["phantom", *["ispy1-1002"] * ("BREASTDCE_DATA" in os.environ)])
