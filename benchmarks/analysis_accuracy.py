@@ -16,6 +16,7 @@ import breastdce
 from breastdce.analysis import Selection, Signals, analyse, curve_types, tumour_volume
 from breastdce.analysis.phases import WHENS, Phases
 from breastdce.phantom import LesionDesign, Phantom, make_phantom
+from breastdce.warp import sample
 
 Scores = Iterator[tuple[str, float]]
 SETTINGS = breastdce.Settings().analysis
@@ -29,15 +30,29 @@ def compared(phantom: Phantom) -> tuple[Signals, dict[str, Signals]]:
     return Signals(pre, early, late), {when: phases.signals([0, 1, 2], when) for when in WHENS}
 
 
+def truly_corrected(phantom: Phantom) -> Signals:
+    """What a perfect registration would give. The error that is left is that of interpolation."""
+    pre, *later = (sitk.GetArrayFromImage(phase).astype(np.float32) for phase in phantom.exam.phases)
+    index, spacing_mm = np.indices(phantom.grid.shape), phantom.grid.spacing_mm[:, None, None, None]
+    early, late = (sample(later[n - 1], index + phantom.displacement_mm(n) / spacing_mm) for n in (1, 2))
+    return Signals(pre, early, late)
+
+
 def volumes(seed: int) -> Scores:
     phantom = make_phantom(seed, phases=3)
     truth, moved = compared(phantom)
-    for lesion in phantom.lesions:
-        box = Selection.cuboid(phantom.grid, lesion.centre_lps, lesion.diameter_mm + 15)
-        true_ml = tumour_volume(truth, phantom.grid, box, SETTINGS).volume_ml
-        for when, signals in moved.items():
-            error = tumour_volume(signals, phantom.grid, box, SETTINGS).volume_ml / true_ml - 1
-            yield f"Tumour volume error {when}, %", 100 * abs(error)
+    moved["with the true motion"] = truly_corrected(phantom)
+    boxes = [Selection.cuboid(phantom.grid, lesion.centre_lps, lesion.diameter_mm + 15) for lesion in phantom.lesions]
+
+    def volumes_ml(signals: Signals) -> np.ndarray:
+        return np.array([tumour_volume(signals, phantom.grid, box, SETTINGS).volume_ml for box in boxes])
+
+    true_ml = volumes_ml(truth)
+    for when, signals in moved.items():
+        found_ml = volumes_ml(signals)
+        yield f"Tumour volume error, whole exam, {when}, %", 100 * abs(found_ml.sum() / true_ml.sum() - 1)
+        for lesion, ratio in zip(phantom.lesions, found_ml / true_ml, strict=True):
+            yield f"Tumour volume error, {lesion.curve} lesion, {when}, %", 100 * abs(ratio - 1)
 
 
 def kept_types(seed: int) -> Scores:
@@ -88,7 +103,7 @@ def main(first_seed: int = 100, count: int = 10) -> None:
             for name, score in experiment(seed):
                 scores[name].append(score)
     print("| Measure | Cases | Mean | Least | Most |\n| --- | --- | --- | --- | --- |")
-    for name, values in scores.items():
+    for name, values in sorted(scores.items()):
         print(f"| {name} | {len(values)} | {np.mean(values):.1f} | {min(values):.1f} | {max(values):.1f} |")
 
 

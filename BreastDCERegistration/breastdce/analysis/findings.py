@@ -32,7 +32,7 @@ class Region:
     volume_ml: float
     peak_percent: float  # the highest early enhancement of any 3 x 3 x 3 block of it
     curve_type: str  # of its mean curve: "washout", "plateau", "persistent", "none" or "no data"
-    type_percents: dict[str, float]  # how its voxels divide among the three types; empty without a late phase
+    type_percents: dict[str, float]  # how its voxels divide among the three types; empty without late data
     motion_mm: float  # its mean displacement, in the phase where that is largest
     volume_change_percent: float  # acquired against corrected, in the phase where that is furthest from 0
     voxels: Selection

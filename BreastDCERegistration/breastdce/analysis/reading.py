@@ -115,8 +115,8 @@ def _described(
     percents = {}
     if part.late is not None:
         types = curve_types(part, settings)[voxels.mask]
-        typed = max(int(np.isin(types, DELAYED_TYPES).sum()), 1)
-        percents = {str(kind): 100 * int((types == kind).sum()) / typed for kind in DELAYED_TYPES}
+        if typed := int(np.isin(types, DELAYED_TYPES).sum()):
+            percents = {str(kind): 100 * int((types == kind).sum()) / typed for kind in DELAYED_TYPES}
     return Region(
         rank=rank,
         side=side_at(correction.breast, centre_lps),

@@ -31,6 +31,7 @@ LEAST_RISE, LEAST_SIGNAL = 0.22, 0.55
 SKIN_MM = 4.0  # from the breast's outline, which runs a little outside the skin
 LEAST_IN_BREAST = 1 / 3
 LONGEST_FOCUS_MM = 14.0
+BALL_MM = 4.5  # thicker than the bulges of vessels
 TOUCHING = np.ones((3, 3, 3), bool)
 
 
@@ -76,20 +77,22 @@ class _Search:
         return local_maximum(wanted, (1, 1, 1))
 
     def _is_focus(self, piece: Selection) -> bool:
-        """Whether a small piece, followed for as long as it stays half as bright, is wide enough and soon ends."""
+        """Whether a small piece is a body of its own, and not one of the beads into which voxels break a vessel."""
         grid = self._grid
         if (piece.mask.shape * grid.spacing_mm).max() > LONGEST_FOCUS_MM:
             return False
-        box = widened(piece.box, LONGEST_FOCUS_MM / 2 / grid.spacing_mm, grid.shape)
-        rise = self._rise[box]
-        peak = np.argmax(rise * piece.on(box))
-        labels, _ = ndimage.label(2 * rise >= rise.flat[peak] + min(np.median(rise), rise.flat[peak]), TOUCHING)
-        points_mm = np.argwhere(labels == labels.flat[peak]) * grid.spacing_mm
-        spread_mm2 = np.cov(points_mm.T, bias=True) + np.diag(grid.spacing_mm**2 / 12)
-        thin_mm, wide_mm, long_mm = np.sqrt(20 * np.linalg.eigvalsh(spread_mm2))  # the ellipsoid with this spread
-        width_mm = self._settings.region_width_mm
-        thick = 1 in grid.shape or thin_mm >= width_mm - grid.spacing_mm.max() / 3
-        return bool(thick and wide_mm >= width_mm and long_mm <= LONGEST_FOCUS_MM)
+        box = widened(piece.box, 2 / 3 * LONGEST_FOCUS_MM / grid.spacing_mm, grid.shape)
+        rise = self._rise[box] - np.median(self._rise[box])
+        peak = int(np.where(piece.on(box), rise, -np.inf).argmax())
+        if rise.flat[peak] <= 0:
+            return False
+        axes_mm, solidity = _shape_around(peak, rise >= rise.flat[peak] / 2, grid)
+        thin_mm, wide_mm, long_mm = axes_mm[[0, -2, -1]]
+        two_voxels_mm = 2.6 * grid.spacing_mm.max()  # as `_shape_around` measures them
+        if wide_mm < 0.9 * self._settings.region_width_mm or long_mm > max(2 * thin_mm, two_voxels_mm):
+            return False
+        is_ball = thin_mm >= BALL_MM and long_mm <= 1.5 * thin_mm and solidity >= 0.75  # it may have a vessel on it
+        return bool(is_ball or _shape_around(peak, rise >= rise.flat[peak] / 4, grid)[0][-1] <= LONGEST_FOCUS_MM)
 
     def lies_in_breast(self, piece: Selection) -> bool:
         return bool(piece.of(self._inside).mean() >= LEAST_IN_BREAST)
@@ -114,6 +117,22 @@ class _Search:
         return Selection.in_box(box, mask & (2 * rise >= typical))
 
 
+def _shape_around(voxel: int, mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
+    """The rising axes of the ellipsoid that spreads as the mask's piece at a voxel does, and how well it is filled."""
+    labels, _ = ndimage.label(mask, TOUCHING)
+    deep = np.greater(grid.shape, 1)  # in a single slice, it is an ellipse
+    steps_mm = grid.spacing_mm[deep]
+    points_mm = np.argwhere(labels == labels.flat[voxel])[:, deep] * steps_mm
+    spread_mm2 = np.cov(points_mm.T, bias=True) + np.diag(steps_mm**2 / 12)
+    axes_mm = 2 * np.sqrt((len(steps_mm) + 2) * np.linalg.eigvalsh(spread_mm2))
+    return axes_mm, len(points_mm) * steps_mm.prod() / _ellipsoid_size(axes_mm)
+
+
+def _ellipsoid_size(axes: np.ndarray) -> float:
+    """The volume for three axes, and the area for two."""
+    return float(axes.prod()) * math.pi / (2 * len(axes))
+
+
 def _densities(grid: Grid) -> list[tuple[float, float]]:
     """Gaussian sigmas in mm, each with the share of candidates that no vessel reaches there.
 
@@ -132,8 +151,7 @@ def _pieces(mask: np.ndarray, fewest_voxels: float = 0) -> list[Selection]:
 
 def _fewest_voxels(grid: Grid, width_mm: float) -> float:
     """About how many voxels a ball of this width fills, or a disc in a single slice."""
-    across = [max(width_mm / step, 1) for step, count in zip(grid.spacing_mm, grid.shape, strict=True) if count > 1]
-    return math.prod(across) * math.pi / (2 * len(across))
+    return _ellipsoid_size(np.maximum(width_mm / grid.spacing_mm, 1)[np.greater(grid.shape, 1)])
 
 
 def _uptake(signals: Signals, region: Selection) -> float:

@@ -1,0 +1,66 @@
+"""The analysis and the report on real exams."""
+
+from functools import cache
+
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from numpy.testing import assert_allclose, assert_array_equal
+
+import breastdce
+from breastdce.analysis import Selection, Signals, analyse, percent_enhancement, signal_enhancement_ratio, tumour_volume
+from breastdce.geometry import Grid
+from breastdce.report import study_code, write_report
+from breastdce.settings.analysis import AnalysisSettings
+from browser import printed
+
+
+@pytest.fixture(scope="module")
+def real_exam(real_study):
+    return cache(lambda name: breastdce.read_exam(real_study(name)))
+
+
+@pytest.mark.parametrize(("name", "series"), [("ispy1-1002", "3"), ("duke-153", "2, 4, 17")])
+def test_the_lesion_is_listed_and_the_report_prints(real_exam, real_data, tmp_path, name, series):
+    exam = real_exam(name)
+    correction = breastdce.correct(exam)
+    analysis = analyse(correction)
+    lesion = Selection.segment(correction.grid, sitk.ReadImage(real_data / "exams" / name / "labels.nii.gz") == 2)
+    best = max(analysis.regions[:3], key=lambda region: region.voxels.on(lesion.box)[lesion.mask].sum())
+    assert best.voxels.on(lesion.box)[lesion.mask].mean() > 0.8
+    assert best.voxels.mask.sum() < 2 * lesion.mask.sum()
+    assert best.side == "right"
+
+    write_report(correction, analysis, tmp_path / "report.html")
+    pages, pictures = printed(tmp_path / "report.html")
+    assert 2 <= len(pages) <= 6
+    assert pictures >= 15
+    for page in pages:
+        assert page.startswith(f"Study date {exam.study.date} Series {series} Study #{study_code(exam.study.uid)}")
+        assert exam.study.patient_id not in page
+    assert f"{analysis.tumour.after.volume_ml:.2f} ml" in "".join(pages)
+
+
+def test_the_trials_own_maps_and_volumes_are_reproduced(real_exam, real_study):
+    def trial_map(series):
+        (folder,) = real_study("ispy1-1002").glob(f"**/{series}.*")
+        files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
+        return sitk.GetArrayFromImage(sitk.ReadImage(files)), pydicom.dcmread(files[0])
+
+    exam, (their_ser, header), (their_pe, _) = real_exam("ispy1-1002"), trial_map(31000), trial_map(31001)
+    grid, signals = Grid.of(exam.phases[0]), Signals(*map(sitk.GetArrayFromImage, exam.phases))
+    pe_threshold, neighbours = (int(item[0x01171019].value) for item in header[0x01171010])
+    first, last = (header[tag].value[::-1] for tag in (0x011710A1, 0x011710A2))
+    box = Selection.whole(tuple(slice(start, stop + 1) for start, stop in zip(first, last, strict=True)))
+    their_ml, their_high_ml = (float(item[0x011710B4].value) for item in header[0x011710B0])
+
+    # The header does not hold the background threshold. The trial's maps show that it was 47; 60 % gives 47.4.
+    settings = AnalysisSettings(enhancement_percent=pe_threshold, neighbours=neighbours)
+    assert tumour_volume(signals, grid, box, settings).volume_ml == pytest.approx(5.20, abs=0.005)
+    ours = tumour_volume(signals, grid, box, settings.changed({"background_percent": 59}))
+    assert ours.volume_ml == pytest.approx(their_ml, abs=1e-6)
+    assert ours.high_ser_ml == pytest.approx(their_high_ml, abs=4 * grid.voxel_ml)  # four have an SER of exactly 0.9
+    assert_array_equal(ours.voxels.on(box.box), their_ser[box.box] > 0)
+    assert_array_equal(np.floor(percent_enhancement(signals))[their_pe > 0], their_pe[their_pe > 0])
+    assert_allclose(signal_enhancement_ratio(signals).clip(0, 3)[their_ser > 0], their_ser[their_ser > 0], atol=6e-4)
