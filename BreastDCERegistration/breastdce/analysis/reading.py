@@ -141,13 +141,14 @@ def _peak_percent(part: Signals, mask: np.ndarray) -> float:
 
 def _local_motion(correction: Correction, indices: np.ndarray) -> tuple[float, float]:
     picks = indices[np.linspace(0, len(indices) - 1, MOTION_SAMPLES).astype(int)]
-    at_mm, diagonal = list((picks * correction.grid.spacing_mm).T), (..., *[np.arange(MOTION_SAMPLES)] * 3)
+    at_mm = list((picks * correction.grid.spacing_mm).T)
+    each = np.arange(MOTION_SAMPLES)  # fields are evaluated on a lattice, and the picks are its diagonal
     motions_mm, changes = [0.0], [0.0]
     for phase in correction.phases:
         if (motion := phase.motion).coefficients.any():
-            displacement_mm = along_axes(motion.coefficients, motion.bases(at_mm))[diagonal]
+            displacement_mm = along_axes(motion.coefficients, motion.bases(at_mm))[..., each, each, each]
             motions_mm.append(float(np.linalg.norm(displacement_mm, axis=0).mean()))
-            changes.append(100 * float(np.linalg.det(motion.jacobian(at_mm)[diagonal].T).mean() - 1))
+            changes.append(100 * float(np.linalg.det(motion.jacobian(at_mm)[..., each, each, each].T).mean() - 1))
     return max(motions_mm), max(changes, key=abs)
 
 

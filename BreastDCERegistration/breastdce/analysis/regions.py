@@ -79,7 +79,7 @@ class _Search:
     def _is_focus(self, piece: Selection) -> bool:
         """Whether a small piece is a body of its own, and not one of the beads into which voxels break a vessel."""
         grid = self._grid
-        if (piece.mask.shape * grid.spacing_mm).max() > LONGEST_FOCUS_MM:
+        if (grid.spacing_mm * piece.mask.shape).max() > LONGEST_FOCUS_MM:
             return False
         box = widened(piece.box, 2 / 3 * LONGEST_FOCUS_MM / grid.spacing_mm, grid.shape)
         rise = self._rise[box] - np.median(self._rise[box])

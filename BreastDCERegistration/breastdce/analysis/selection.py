@@ -107,7 +107,7 @@ def _mask_on(grid: Grid, image: sitk.Image) -> np.ndarray:
 
 def bounds(mask: np.ndarray) -> Box:
     """The smallest box around a mask that is not empty."""
-    plane = mask.any(0)
+    plane = np.logical_or.reduce(mask)
     used = map(np.flatnonzero, (mask.any((1, 2)), plane.any(1), plane.any(0)))
     return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
 

@@ -66,7 +66,7 @@ class Picture:
 
     @property
     def size_mm(self) -> tuple[float, float]:
-        _, height, width = (self.hanging.grid.shape * self.hanging.grid.spacing_mm).tolist()
+        _, height, width = (self.hanging.grid.spacing_mm * self.hanging.grid.shape).tolist()
         return width, height
 
     @property

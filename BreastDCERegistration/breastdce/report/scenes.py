@@ -112,7 +112,7 @@ class Scenes:
     def close_ups(self, region: Region, analysis: Analysis) -> tuple[Compared[Picture], Picture]:
         """The early subtraction around a region, and its curve types over the early phase."""
         whole, voxels, timing = self._correction.grid, region.voxels, analysis.timing
-        sides_mm = voxels.mask.shape * whole.spacing_mm
+        sides_mm = whole.spacing_mm * voxels.mask.shape
         width_mm = max(CLOSE_UP_MM, np.delete(sides_mm, self._axis).max() + CLOSE_UP_MM / 4)
         around = widened(voxels.box, np.maximum(width_mm - sides_mm, 0) / 2 / whole.spacing_mm, whole.shape)
         box = self._slice(around, round(whole.lps_to_index(region.centre_lps)[self._axis]))
