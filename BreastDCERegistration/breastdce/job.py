@@ -137,6 +137,8 @@ def _checked_places(exam: Exam, options: JobOptions, staging: Path) -> _Places:
     """Refuse now whatever would otherwise stop the job after the registration."""
     if options.dicom:
         check_exportable(exam, options.dicom_study)
+    if options.analyse and len(exam.phases) > 1:
+        analysis.choose_phases(len(exam.phases), exam.times_s, options.settings.analysis)
     if options.settings.reference >= len(exam.phases):
         return _Places(None, {})  # `correct` explains that
     reference = exam.phases[options.settings.reference]

@@ -45,6 +45,7 @@ def described(home, text):
         "Breast study, spring\n,,\n\n" + CLEAN + ",,\n\n",
         "# made by hand\n" + CLEAN + "#third,site/x,\n",
         CLEAN.replace("/", "\\"),
+        CLEAN.replace("site/a,", "site/a,NA"),
         CLEAN.replace("site/a", '"""site/a"""'),
         CLEAN.replace("name,path,drop", "Patient ID,DICOM Folder,DROP"),
         CLEAN.replace("first,site/a,\n", "first,site/a\nname,path,drop\n"),

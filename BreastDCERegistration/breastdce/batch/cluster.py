@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import dask
@@ -19,6 +20,7 @@ from distributed.system import MEMORY_LIMIT
 
 from breastdce.errors import InputError
 from breastdce.threads import THREADS_VARIABLE, thread_count
+from breastdce.warmup import COMPILING, on_first_compile
 
 Key = TypeVar("Key")
 
@@ -32,6 +34,9 @@ _LOCAL_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
 }
+_COMPILING_TOPIC = "breastdce-compiling"
+
+log = logging.getLogger(__name__)
 
 
 def fit_workers(exam_count: int, bytes_each: int, workers: int | None = None) -> tuple[int, int]:
@@ -81,6 +86,10 @@ def remote_client(scheduler: Any) -> Iterator[Client]:
 
 def run_all(client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[tuple[Key, str]]:
     """Run tasks that return a problem or "", and yield that as each one ends. Dask reruns those of a lost worker."""
+    if not client.nthreads():
+        log.warning("The scheduler has no workers yet. Waiting for them.")
+    announce = cache(lambda: log.warning(COMPILING))
+    client.subscribe_topic(_COMPILING_TOPIC, lambda event: announce())
     suspects = []
     for key, ending in _endings(client, tasks):
         if isinstance(ending, KilledWorker):
@@ -126,4 +135,5 @@ def _on_worker(task: Callable[[], str], slots: Mapping[str, int]) -> str:
     share = min(CPU_COUNT // here, (os.cpu_count() or 1) // slots.get(get_address_host(worker.address), here))
     os.environ.setdefault(THREADS_VARIABLE, str(max(1, share)))
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(thread_count())
-    return task()
+    with on_first_compile(lambda: worker.log_event(_COMPILING_TOPIC, True)):
+        return task()

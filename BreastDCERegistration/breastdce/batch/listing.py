@@ -25,6 +25,7 @@ _HEADINGS = {
     "reference": r"reference",
     "region": r"region|region(?:path|file|mask)",
 }
+_BLANKS = {"", "-", "na", "n/a", "nan", "none", "null"}  # as R, pandas and people leave a choice open
 
 Rows = list[tuple[int, list[str]]]
 """The cells of each line that has any, with its line number."""
@@ -100,13 +101,15 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
     choices_of: dict[tuple[str, Path], dict[str, str]] = {}
     for line, cells in rows:
         row = {column: cells[places[0]] for column, places in columns.items() if places[0] < len(cells)}
-        row = {column: cell for column, cell in row.items() if cell}
         name, written = row.pop("name", ""), row.pop("path", "")
+        row = {column: cell for column, cell in row.items() if cell.casefold() not in _BLANKS}
         source = _located(written, home)
         if cells == headings or (cells[0].startswith("#") and not (written and _exists(source))):
             continue
         problem = ""
-        if not written:
+        if "\0" in written:
+            written, problem = "", f"Line {line} of the list is damaged. Type its path again."
+        elif not written:
             problem = f"Line {line} of the list has no path. Fill it in, or remove the line."
         elif any(cells[len(headings) :]):
             problem = f"Line {line} of the list has more cells than its header. Put quotes round cells with commas."
@@ -124,7 +127,7 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
 def _bare_paths(text: str, rows: Rows, path: Path) -> list[Entry]:
     """A list with no header has one path on each line."""
     home = path.absolute().parent
-    lines = [line.strip() for line in text.splitlines()]
+    lines = [line.strip().replace("\0", "?") for line in text.splitlines()]
     written = [line if _exists(_located(line, home)) else line.rstrip(DELIMITERS) for line in lines]
     written = [line for line in written if line and (not line.startswith("#") or _exists(_located(line, home)))]
     if rows and not any(_exists(_located(line, home)) for line in written):

@@ -19,8 +19,6 @@ from breastdce.settings import Settings
 if TYPE_CHECKING:
     from breastdce.job import Source
 
-COMPILING = "Compiling for this machine. This takes up to half a minute, and happens only once after installing."
-
 
 class Exit(IntEnum):
     DONE = 0
@@ -144,7 +142,7 @@ def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, **given: Any) 
 def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) -> Exit:
     with terminal.progress_bar() as progress:
         from breastdce.job import run_job
-        from breastdce.warmup import on_first_compile
+        from breastdce.warmup import COMPILING, on_first_compile
 
         with on_first_compile(lambda: terminal.notice(COMPILING)):
             summary = run_job(source, out, options, overwrite=overwrite, progress=progress)
@@ -188,7 +186,7 @@ def settings() -> None:
 def compile_kernels() -> None:
     """Compile the engine's inner loops for this machine and cache them. Otherwise the first run does it."""
     with terminal.progress_bar() as progress:
-        from breastdce.warmup import compile_all, on_first_compile
+        from breastdce.warmup import COMPILING, compile_all, on_first_compile
 
         with on_first_compile(lambda: terminal.notice(COMPILING)):
             compile_all(progress)

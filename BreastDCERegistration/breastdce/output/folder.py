@@ -55,7 +55,7 @@ def is_current(folder: Path, made_from: str) -> bool:
 def replace_text(path: Path, text: str) -> None:
     """Write a file whole or not at all."""
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="replace")
 
 
 @contextmanager

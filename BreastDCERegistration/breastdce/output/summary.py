@@ -15,6 +15,7 @@ from breastdce.analysis import Analysis, figures
 from breastdce.options import JobOptions
 from breastdce.output import layout
 from breastdce.output.writer import WrittenPhase
+from breastdce.report import study_code
 from breastdce.result import Correction
 
 
@@ -36,7 +37,7 @@ def write_summary(
         "format_version": layout.FORMAT_VERSION,
         "breastdce_version": __version__,
         "verdict": next(kind for kind in ("unreliable", "corrected", "still") if kind in kinds),
-        "study": {"date": exam.study.date or None},
+        "study": {"date": exam.study.date or None, "code": study_code(exam.study.uid) if exam.study.uid else None},
         "grid": {"size": grid.shape[::-1], "spacing_mm": grid.spacing_mm[::-1]},
         "phases": [_phase(correction, index) | asdict(written) for index, written in enumerate(files)],
         "analysis": analysis and figures(analysis),
