@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from naive import graph_cut as naive
 
 from breastdce.progress import Progress
 from breastdce.stages import expansion
 from breastdce.stages.expansion import COST_UNIT, UNLABELLED, Energy, Tile, sweep
 from breastdce.stages.max_flow import minimum_cut
+from naive import graph_cut as naive
 
 seeds = st.integers(0, 2**32 - 1)
 

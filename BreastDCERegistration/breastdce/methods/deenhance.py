@@ -34,7 +34,7 @@ FINAL_SWEEPS = 2
 def estimate(
     fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
 ) -> Estimate:
-    """`rough` stops before the finest resolution, and makes no map."""
+    """`rough` stays at one coarser resolution, and makes no map."""
     if rough:
         return Estimate(_last(fields(fixed, moving, settings.deenhance, progress, rough=True)))
     motion = _last(fields(fixed, moving, settings.deenhance, progress.part(0, 0.7)))
@@ -46,7 +46,7 @@ def fields(
 ) -> Iterator[SplineField]:
     """The motion after the NMI start, and then after each round."""
     finest_mm = _finest_mm(fixed, settings)
-    refining = [(2 * finest_mm, 1.5), (finest_mm, 1.0)][: 1 if rough else 2]
+    refining = [(finest_mm * 4 / 3, 1.5)] if rough else [(2 * finest_mm, 1.5), (finest_mm, 1.0)]
     starting = [level for level in START_LEVELS if level[0] >= finest_mm]
     if not settings.rounds:
         starting, refining = starting + refining, []
@@ -62,10 +62,11 @@ def fields(
         )
     yield field
     backwards = _is_backwards(fixed, moving)
+    bending = settings.bending * (finest_mm / settings.voxel_mm) ** 2  # each pixel has the same say at either size
     for voxel_mm, coarseness in refining:
         start = _respaced(field, settings, coarseness, fixed.slicewise)
         pair = fixed.level(voxel_mm), moving.level(voxel_mm)
-        for field in alternate(*pair, start, settings, next(parts), backwards=backwards):
+        for field in alternate(*pair, start, settings, next(parts), bending=bending, backwards=backwards):
             yield field
 
 

@@ -8,16 +8,17 @@ import numpy as np
 
 from breastdce.bspline import SplineField
 from breastdce.progress import Progress
-from breastdce.pyramid import BLUR_VOX, Level
+from breastdce.pyramid import Level
 from breastdce.separable import along_axes, gaussian_matrix, interpolated
 from breastdce.settings.deenhance import DeenhanceSettings
-from breastdce.stages.descent import descend, slopes_of
+from breastdce.stages.descent import Misfit, descend, slopes_of
 from breastdce.stages.enhancement import Enhancement, estimate_enhancement
 from breastdce.warp import warp
 
-MAP_COARSENESS = 2.3  # a map as fine as the images would explain misregistration away as uptake
+MAP_COARSENESS = 2.7  # a map as fine as the images would explain misregistration away as uptake
+MAP_BLUR_VOX = 0.45
 EDGE_STEP = 0.06  # a voxel counts half where the map changes by this share from one of its voxels to the next
-MOMENTUM = 0.7
+LEAST_NOISE = 1e-3  # as a share of the signal, so that equal images get a finite weight
 SSD_STEPS = 2
 
 
@@ -28,65 +29,58 @@ def alternate(
     settings: DeenhanceSettings,
     progress: Progress,
     *,
+    bending: float,
     backwards: bool,
 ) -> Iterator[SplineField]:
-    """The field after each round. With `backwards`, the fixed image is the more enhanced one.
-
-    Each map takes up part of the misregistration that is left, so a round goes only part of the way. The next one
-    therefore starts a little further along the same path.
-    """
-    start = field
+    """The field after each round, until it settles. With `backwards`, the fixed image is the more enhanced one."""
     for done in range(settings.rounds):
         report = progress.part(done / settings.rounds, (done + 1) / settings.rounds)
-        warped, inside = warp(moving, start)
-        plain, enhanced = (warped, fixed.values) if backwards else (fixed.values, warped)
-        valid = inside * fixed.valid
-        enhancement = _coarse_enhancement(
-            Level(fixed.grid, plain, valid), enhanced, field, settings, report.part(0, 0.5)
-        )
+        warped, inside = warp(moving, field)
+        plain = Level(fixed.grid, warped if backwards else fixed.values, inside * fixed.valid)
+        enhanced = fixed.values if backwards else warped
+        enhancement = _coarse_enhancement(plain, enhanced, settings, report.part(0, 0.3), field.axes[0].slicewise)
         if not enhancement.tissue.any():
             return
-        gain, trust = _gain_and_trust(enhancement, field)
-        deenhanced = enhanced / interpolated(gain, enhancement.grid, fixed.grid)  # Eq 7
-        target, source = (deenhanced, plain) if backwards else (plain, deenhanced)
-        weight = valid * interpolated(trust, enhancement.grid, fixed.grid)
-        tissue = interpolated(enhancement.tissue, enhancement.grid, fixed.grid)
-        weight /= _mean_square(source - target, weight * tissue) + np.float32(1e-6) * _mean_square(plain, tissue)
-        improved = _register_by_ssd(
-            Level(fixed.grid, target, weight), source, start, settings.bending, report.part(0.5, 1)
+        deenhanced, weight = _deenhanced(plain, enhanced, enhancement, field)
+        target, source = (deenhanced, plain.values) if backwards else (plain.values, deenhanced)
+        last, field = (
+            field,
+            _register_by_ssd(Level(fixed.grid, target, weight), source, field, bending, report.part(0.3, 1)),
         )
-        yield improved
-        change = improved.coefficients - field.coefficients
-        moved_mm = np.linalg.norm(field.with_coefficients(change).on(enhancement.grid), axis=0)
+        yield field
+        moved_mm = np.linalg.norm(field.on(enhancement.grid) - last.on(enhancement.grid), axis=0)
         if moved_mm[enhancement.tissue].mean() < settings.tolerance_mm:
             return
-        field, start = improved, improved.with_coefficients(improved.coefficients + np.float32(MOMENTUM) * change)
 
 
 def _coarse_enhancement(
-    plain: Level, enhanced: np.ndarray, field: SplineField, settings: DeenhanceSettings, progress: Progress
+    plain: Level, enhanced: np.ndarray, settings: DeenhanceSettings, progress: Progress, slicewise: bool
 ) -> Enhancement:
-    fine, slicewise = plain.grid, field.axes[0].slicewise
+    fine = plain.grid
     grid = fine.coarsened(MAP_COARSENESS * fine.spacing_mm * [not slicewise, 1, 1])
-    sigmas_mm = BLUR_VOX * grid.spacing_mm * np.not_equal(grid.shape, fine.shape)
-    shrink = [gaussian_matrix(*axis) for axis in zip(grid.positions_mm, fine.positions_mm, sigmas_mm, strict=True)]
+    sigmas_mm = MAP_BLUR_VOX * grid.spacing_mm * np.not_equal(grid.shape, fine.shape)
+    shrink = list(map(gaussian_matrix, grid.positions_mm, fine.positions_mm, sigmas_mm))
     coarse = Level(grid, along_axes(plain.values, shrink), along_axes(plain.valid, shrink))
     return estimate_enhancement(coarse, along_axes(enhanced, shrink), settings, progress, slicewise=slicewise, sweeps=1)
 
 
-def _gain_and_trust(enhancement: Enhancement, field: SplineField) -> tuple[np.ndarray, np.ndarray]:
-    """1 + eta, and how far to believe it: a coarse map cannot say just where the edge of a lesion lies.
+def _deenhanced(
+    plain: Level, enhanced: np.ndarray, enhancement: Enhancement, field: SplineField
+) -> tuple[np.ndarray, np.ndarray]:
+    """Eq 7, and each voxel's weight in the SSD.
 
-    Air gets the median of the tissue, so that the map makes no edge of its own at the skin.
+    The weight is low where the map steps, since a coarse map cannot say just where the edge of a lesion lies. Air
+    gets the median of the tissue, so that the map has no step of its own at the skin.
     """
+    coarse = enhancement.grid
     gain = 1 + enhancement.eta(in_air=np.median(enhancement.eta()[enhancement.tissue]))
-    per_mm = slopes_of(np.log(gain), enhancement.grid, field)
-    steps = per_mm * enhancement.grid.spacing_mm.astype(np.float32).reshape(3, 1, 1, 1)
-    return gain, 1 / (1 + (steps**2).sum(0) / np.float32(EDGE_STEP**2))
-
-
-def _mean_square(values: np.ndarray, weight: np.ndarray) -> np.float32:
-    return np.vdot(weight * values, values) / (weight.sum() + np.float32(1e-20))
+    steps = slopes_of(np.log(gain), coarse, field) * coarse.spacing_mm.reshape(3, 1, 1, 1)
+    trust = 1 / (1 + (steps**2).sum(0) / EDGE_STEP**2)
+    gain, trust, tissue = (interpolated(part, coarse, plain.grid) for part in (gain, trust, enhancement.tissue))
+    deenhanced, weight = enhanced / gain, plain.valid * trust
+    tissue *= weight
+    variance = np.vdot(tissue, (deenhanced - plain.values) ** 2 + (LEAST_NOISE * plain.values) ** 2) / tissue.sum()
+    return deenhanced, weight / variance
 
 
 def _register_by_ssd(
@@ -100,5 +94,5 @@ def _register_by_ssd(
         if done:
             warped, _ = warp(level, field.with_coefficients(field.coefficients - start.coefficients))
         slopes = slopes_of((target.values + warped) / 2, grid, field)
-        field = descend(field, grid, slopes, warped - target.values, target.valid, bending)
+        field = descend(field, grid, [Misfit(slopes, warped - target.values, target.valid)], bending)
     return field

@@ -15,7 +15,7 @@ from breastdce.stages.expansion import UNLABELLED, Energy, sweep
 
 AIR_SHARE = 0.1  # of the 99th percentile: below this a ratio says more about the noise than about the uptake
 AIR_BLUR_MM = 1.5  # so that single voxels of noise do not pass for tissue
-LOWEST_RATIO = -0.9  # Eq 7 divides by 1 + eta
+WIDEST_GAIN = 8  # times the median, either way: more than any tissue takes up, and Eq 7 never divides by 0
 K_MEANS_SAMPLES = 8192
 K_MEANS_ITERATIONS = 30
 
@@ -53,10 +53,14 @@ def estimate_enhancement(
     """
     grid, linked = plain.grid, np.array([not slicewise, True, True])
     air = np.float32(max(AIR_SHARE * np.percentile(plain.values[:, ::2, ::2], 99), 1e-20))
-    tissue = (blurred(plain.values, grid, AIR_BLUR_MM * linked) > air) & (plain.valid > 0.5)
-    observed = np.maximum((enhanced - plain.values) / np.maximum(plain.values, air), np.float32(LOWEST_RATIO))
-    levels = k_means(observed[tissue] if tissue.any() else np.zeros(1), settings.levels)
+    tissue = (blurred(plain.values, grid, AIR_BLUR_MM * linked) > air) & (plain.values > air / 2) & (plain.valid > 0.5)
+    observed = (enhanced - plain.values) / np.maximum(plain.values, air)
     labels = np.full(grid.shape, UNLABELLED, np.int8)
+    if not tissue.any():
+        return Enhancement(grid, observed, np.zeros(1, np.float32), labels)
+    gain = max(1 + float(np.median(observed[tissue])), 1 / WIDEST_GAIN)
+    np.clip(observed, gain / WIDEST_GAIN - 1, gain * WIDEST_GAIN - 1, out=observed)
+    levels = k_means(observed[tissue], settings.levels)
     labels[tissue] = _nearest(levels, observed[tissue])
     per_mm = linked / grid.spacing_mm
     energy = Energy(observed, levels, settings.lambda1 * per_mm, settings.lambda2 * per_mm)

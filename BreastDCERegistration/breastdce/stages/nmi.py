@@ -14,7 +14,7 @@ from scipy.special import entr
 from breastdce.bspline import SplineField
 from breastdce.progress import Progress
 from breastdce.pyramid import Level
-from breastdce.stages.descent import descend, slopes_of
+from breastdce.stages.descent import Misfit, descend, slopes_of
 from breastdce.warp import warp
 
 BINS = 128
@@ -24,10 +24,14 @@ TOP_PERCENTILE = 99.8  # brighter voxels share the last bin
 def register_by_nmi(
     fixed: Level, moving: Level, field: SplineField, *, bending: float, steps: int, progress: Progress
 ) -> SplineField:
-    """Improve `field`. Moving the warped image one way is taken as moving the fixed one the other way."""
+    """Improve `field`.
+
+    Each step is the mean of moving the warped image one way and the fixed image the other. Either alone would
+    distort even two equal images, to sharpen their histogram.
+    """
     fixed_bin, moving_bin = _bin_width(fixed.values), _bin_width(moving.values)
     columns = _binned(fixed.values, fixed_bin)
-    slopes = slopes_of(fixed.values / fixed_bin, fixed.grid, field)
+    fixed_slopes = slopes_of(fixed.values / fixed_bin, fixed.grid, field)
     for done in range(steps):
         progress(done / steps)
         warped, weight = warp(moving, field)
@@ -37,9 +41,13 @@ def register_by_nmi(
         counts = np.bincount(cells.ravel(), weight.ravel(), BINS * BINS).reshape(BINS, BINS)
         if counts.sum() < 1:
             break
-        score, information = _score_and_information(counts)
-        residual = (score / information[:, None]).take(cells)
-        field = descend(field, fixed.grid, slopes, residual, weight * information.take(rows), bending)
+        warped_slopes = slopes_of(warped / moving_bin, fixed.grid, field)
+        (pull, trust), (counter_pull, counter_trust) = _pull_and_trust(counts), _pull_and_trust(counts.T)
+        misfits = [
+            Misfit(fixed_slopes, pull.take(cells), weight * trust.take(rows)),
+            Misfit(warped_slopes, (-counter_pull.T).take(cells), weight * counter_trust.take(columns)),
+        ]
+        field = descend(field, fixed.grid, misfits, 2 * bending)
     return field
 
 
@@ -51,12 +59,12 @@ def _binned(values: np.ndarray, width: np.float32) -> np.ndarray:
     return np.clip(values / width + np.float32(0.5), 0, BINS - 1).astype(np.intp)
 
 
-def _score_and_information(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How fast NMI rises, up to a factor, as a voxel moves along a row; and each row's mean square of that."""
+def _pull_and_trust(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell, how many bins along its row NMI would move a voxel; and for each row, the curvature of NMI."""
     parzen = BINS / np.clip(4 * np.cbrt(counts.sum()), 16, BINS)  # the fewer the voxels, the wider the window
     joint = ndimage.gaussian_filter(counts / counts.sum(), parzen) + 1e-3 / BINS**2
     nmi = (entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum()) / entr(joint).sum()
     score = ndimage.gaussian_filter(nmi * np.log(joint) - np.log(joint.sum(0)), parzen, order=(0, 1))
     squares, members = ndimage.gaussian_filter1d([(counts * score**2).sum(1), counts.sum(1)], parzen)
     information = squares / (members + 1e-9) + 1e-3 / BINS**2
-    return score.astype(np.float32), information.astype(np.float32)
+    return (score / information[:, None]).astype(np.float32), information.astype(np.float32)
