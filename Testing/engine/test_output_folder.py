@@ -71,6 +71,14 @@ def test_overwriting_removes_our_files_and_keeps_the_users(tmp_path):
     assert not (tmp_path / "dicom").exists()
 
 
+def test_a_result_that_the_user_edited_is_kept_aside(tmp_path):
+    for note in ("first note", "second note"):
+        fill(tmp_path, NEW, overwrite=True)
+        put(tmp_path, {"report.html": note})
+    fill(tmp_path, NEW, overwrite=True)
+    assert visible(tmp_path) == NEW | {"changed/1_report.html": "first note", "changed/2_report.html": "second note"}
+
+
 @pytest.mark.parametrize("name", ["report.html", "summary.json", "dicom/IM0001", "maps"])
 def test_a_users_file_with_one_of_our_names_is_refused_before_the_work(tmp_path, name):
     put(tmp_path, {name: "mine"})

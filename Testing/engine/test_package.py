@@ -23,8 +23,10 @@ LAYERS = """
     progress threads compiled settings geometry exam verdict limits tables
     separable options interpolation
     bspline pyramid views
-    result warp phantom
-    stages bias breast volume io analysis
+    result phantom
+    warp
+    stages breast volume io analysis
+    bias
     methods quality report
     registration
     series

@@ -52,7 +52,7 @@ class Outcome:
 
         def worst(figure: str) -> float | None:
             values = [breast[figure] for phase in phases for breast in phase["breasts"] if breast[figure] is not None]
-            return round(max(values, key=abs), 2) if values else None
+            return round(max(values, key=abs), 2) + 0.0 if values else None
 
         doubts = [f"Phase {phase['index']}: {phase['reason']}" for phase in phases if phase["verdict"] == "unreliable"]
         return cls(
@@ -106,7 +106,8 @@ class Cohort:
         pages = Environment(
             loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
         )
-        page = pages.get_template("index.html.jinja").render(cohort=self, version=__version__, table=TABLE)
+        names = Counter(exam.name for exam in self.exams)
+        page = pages.get_template("index.html.jinja").render(cohort=self, names=names, version=__version__, table=TABLE)
         with writing_to(out):
             replace_text(out / INDEX, page)
             with replacing(out / TABLE) as draft:

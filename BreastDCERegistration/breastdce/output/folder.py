@@ -9,12 +9,13 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from breastdce.errors import OutputError
-from breastdce.output.layout import ENTRIES, LOCK, MANIFEST, REPORT, STAGING, SUMMARY
+from breastdce.output.layout import CHANGED, ENTRIES, LOCK, MANIFEST, REPORT, STAGING, SUMMARY
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
@@ -156,14 +157,18 @@ def not_ours(path: Path) -> OutputError:
 
 def _commit(staging: Path, folder: Path, made_from: str) -> None:
     """Swap the old files for the new. Wherever this is cut short, the manifest lists every file of ours."""
-    old = Manifest.of(folder).sizes
+    earlier = Manifest.of(folder)
+    old = earlier.sizes
     new = {name: (staging / name).stat().st_size for name in _files(staging)}
     for name in new.keys() - old.keys():
         if os.path.lexists(folder / name):
             raise not_ours(folder / name)
-    Manifest(old | new, swapping=True).write(folder)
     # Going by the files that are there, and not by the manifest's names, keeps every deletion inside the folder.
     doomed = [name for entry in reversed(ENTRIES) for name in _files(folder, entry) if name in old]
+    changed = {name for name in doomed if not earlier.swapping and (folder / name).lstat().st_size != old[name]}
+    for name in changed:
+        _keep_copy(folder / name, folder / CHANGED)
+    Manifest(old | new, swapping=True).write(folder)
     for name in doomed:
         (folder / name).unlink()
     emptied = {folder / parent for name in doomed for parent in Path(name).parents[:-1]}
@@ -172,6 +177,13 @@ def _commit(staging: Path, folder: Path, made_from: str) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(folder / name)
     Manifest(new, made_from).write(folder)
+
+
+def _keep_copy(path: Path, shelf: Path) -> None:
+    """A result that has changed since we wrote it may hold the user's work, such as notes in a table."""
+    shelf.mkdir(exist_ok=True)
+    targets = (shelf / f"{number}_{path.name}" for number in count(1))
+    shutil.copy2(path, next(target for target in targets if not os.path.lexists(target)), follow_symlinks=False)
 
 
 def _files(folder: Path, entry: str = "") -> list[str]:

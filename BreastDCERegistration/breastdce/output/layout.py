@@ -15,6 +15,7 @@ SUMMARY = "summary.json"  # arrives last and leaves first: a folder without it i
 ENTRIES = (CORRECTED, TRANSFORMS, MAPS, TABLES, DICOM, ARCHIVE, PICTURE, REPORT, SUMMARY)
 
 MANIFEST = ".breastdce.json"  # lists the files that we wrote, the only ones that we ever delete
+CHANGED = "changed"  # keeps results that were edited and then replaced
 LOCK = ".breastdce.lock"
 STAGING = ".incomplete"
 

@@ -1,0 +1,85 @@
+"""Time and peak memory of the `breastdce` command, each run in a process of its own (Linux and macOS).
+
+    python benchmarks/command_line.py [start] [real] [long]
+
+`real` needs BREASTDCE_DATA. The long series repeats five moved phantom phases, to and fro, after a pre-contrast one.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+LONG_SHAPE = (60, 256, 256)
+
+
+def measure(label, *words, out=None, **variables):
+    command = [sys.executable, "-m", "breastdce", *map(str, words), *(["-o", str(out), "--overwrite"] if out else [])]
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    _, status, usage = os.wait4(process.pid, 0)
+    wall_s, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    line = f"{label:22} {wall_s:7.2f} s  CPU {usage.ru_utime + usage.ru_stime:7.2f} s  peak {peak_gb:.2f} GB"
+    if out and process.returncode in (0, 3):
+        written_gb = sum(path.stat().st_size for path in out.rglob("*")) / 1e9
+        line += f"  wrote {written_gb:.2f} GB  {json.loads((out / 'summary.json').read_text())['seconds']}"
+    print(line + f"  EXIT CODE {process.returncode}" * bool(process.returncode), flush=True)
+
+
+def start(scratch, _):
+    measure("--help", "--help")
+    measure("compile, empty cache", "compile", NUMBA_CACHE_DIR=str(scratch / "cache"))
+    measure("compile, full cache", "compile", NUMBA_CACHE_DIR=str(scratch / "cache"))
+    measure("demo", "demo", out=scratch / "out", NUMBA_CACHE_DIR=str(scratch / "cache"))
+
+
+def real(scratch, _):
+    if not os.environ.get("BREASTDCE_DATA"):
+        print("No real exams: BREASTDCE_DATA is not set.")
+        return
+    for exam in sorted(Path(os.environ["BREASTDCE_DATA"], "exams").iterdir()):
+        for archive in exam.glob("*.tar.xz"):
+            with tarfile.open(archive) as packed:
+                packed.extractall(scratch / exam.name, filter="data")
+        measure(exam.name, "correct", scratch / exam.name, out=scratch / "out")
+
+
+def write_long_series(folder, count, pixel_type):
+    import SimpleITK as sitk
+
+    from breastdce.io import write_nifti
+    from breastdce.phantom import make_phantom
+
+    phantom = make_phantom(shape=LONG_SHAPE, spacing_mm=(2.0, 0.8, 0.8), plane="sagittal", phases=6)
+    paths = [folder / f"phase_{index:03}.nii" for index in range(count)]
+    for index, path in enumerate(paths):
+        image = phantom.exam.phases[index and 5 - abs((index - 1) % 8 - 4)]
+        write_nifti(phantom.grid.image(sitk.GetArrayFromImage(image).astype(pixel_type)), path)
+    return paths
+
+
+def long(scratch, arguments):
+    with ProcessPoolExecutor(1) as apart:  # a child starts with its parent's peak memory, so the parent stays small
+        paths = apart.submit(write_long_series, scratch, max(arguments.phases), arguments.pixel_type).result()
+    for count in arguments.phases:
+        measure(f"{count} phases, {arguments.pixel_type}", "correct", *paths[:count], out=scratch / "out")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, real, long)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(parts), help="any of " + ", ".join(parts))
+    parser.add_argument("--phases", type=int, nargs="+", default=[15, 30, 60])
+    parser.add_argument("--pixel-type", default="int16")
+    arguments = parser.parse_args()
+    subprocess.run([sys.executable, "-m", "breastdce", "compile"], check=True, stdout=subprocess.DEVNULL)
+    for name in arguments.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder), arguments)
