@@ -111,7 +111,9 @@ def test_only_what_uses_an_unreliable_phase_is_flagged():
     exam = block_exam((100, 250, 230, 200), times_s=None)
     for unreliable, flagged in ((2, False), (3, True)):
         correction = corrected(exam, unreliable=[unreliable])
+        correction.phases[unreliable].motion.coefficients[0] = 9
         analysis = analyse(correction)
+        assert analysis.regions[0].motion_mm == pytest.approx(9 * flagged)
         names, rows = arrays_of(correction, analysis), tables_of(correction, analysis)
         assert {f"subtraction_phase_0{unreliable}_after_UNRELIABLE", "subtraction_phase_01_after"} <= set(names)
         assert ("ser_UNRELIABLE" in names) == flagged == rows["regions"][0]["unreliable"]

@@ -111,7 +111,7 @@ def _described(
     grid, part, indices = correction.grid, signals.cropped(voxels.box), voxels.indices()
     points_lps = grid.index_to_lps(indices)
     centre_lps = points_lps[np.linalg.norm(points_lps - points_lps.mean(0), axis=1).argmin()]
-    motion_mm, volume_change_percent = _local_motion(correction, indices)
+    motion_mm, volume_change_percent = _local_motion(correction, indices, timing)
     percents = {}
     if part.late is not None:
         types = curve_types(part, settings)[voxels.mask]
@@ -139,13 +139,15 @@ def _peak_percent(part: Signals, mask: np.ndarray) -> float:
     return float(100 * (early[inner] / pre[inner] - 1).max())
 
 
-def _local_motion(correction: Correction, indices: np.ndarray) -> tuple[float, float]:
+def _local_motion(correction: Correction, indices: np.ndarray, timing: Timing) -> tuple[float, float]:
+    """The largest motion and volume change. An unreliable phase counts only if the region is flagged for it anyway."""
     picks = indices[np.linspace(0, len(indices) - 1, MOTION_SAMPLES).astype(int)]
     at_mm = list((picks * correction.grid.spacing_mm).T)
     each = np.arange(MOTION_SAMPLES)  # fields are evaluated on a lattice, and the picks are its diagonal
     motions_mm, changes = [0.0], [0.0]
-    for phase in correction.phases:
-        if (motion := phase.motion).coefficients.any():
+    for index, phase in enumerate(correction.phases):
+        motion = phase.motion
+        if motion.coefficients.any() and (phase.verdict.kind != "unreliable" or index in timing.phases):
             displacement_mm = along_axes(motion.coefficients, motion.bases(at_mm))[..., each, each, each]
             motions_mm.append(float(np.linalg.norm(displacement_mm, axis=0).mean()))
             changes.append(100 * float(np.linalg.det(motion.jacobian(at_mm)[..., each, each, each].T).mean() - 1))
@@ -158,7 +160,7 @@ def _notes(correction: Correction, timing: Timing, no_data_ml: float) -> list[st
     late = "" if timing.late is None else f" and the late one is phase {timing.late}"
     notes = [f"The early phase is phase {timing.early}{late}: {timing.reason}."]
     if correction.exam.times_s is None:
-        notes.append("The phase times are unknown, so curves are drawn against the phase number. You can type them in.")
+        notes.append("The phase times are unknown. Until you give them, curves are drawn against the phase number.")
     if 1 in correction.grid.shape:
         notes.append("A single slice has no tumour volume, and a region's volume is that within the slice.")
     if no_data_ml >= NOTABLE_ML:

@@ -31,7 +31,7 @@ def choose_phases(
     """The phases that `settings` name, else those whose middles are nearest 150 s and 450 s.
 
     `times_s` are the starts of the `count` phases. Without `duration_s`, a phase is taken to last until the next
-    starts, at the shortest such step. With unknown times, the first and last phases after contrast are used.
+    starts, at the shortest such step after contrast. With unknown times, the first and last after contrast are used.
     """
     early, late, last = settings.early_phase, settings.late_phase, count - 1
     if max(early, late) > last:
@@ -44,7 +44,7 @@ def choose_phases(
         middles_s = None
     else:
         starts_s = np.asarray(times_s, float)
-        middles_s = starts_s - starts_s[1] + (duration_s or np.diff(starts_s).min()) / 2
+        middles_s = starts_s - starts_s[1] + (duration_s or np.diff(starts_s[1:]).min()) / 2
 
     def nearest(target_s: float, candidates: range, otherwise: int) -> int:
         return otherwise if middles_s is None else min(candidates, key=lambda index: abs(middles_s[index] - target_s))
