@@ -107,15 +107,15 @@ class Choices:
         return inputsFrom(paths, self.times, baseline, **reading)
 
     def _studyFiles(self) -> list[str]:
-        database = slicer.dicomDatabase
-        series = database.seriesForStudy(self.studyUid) if self.studyUid and database and database.isOpen else ()
+        database = Phases.openDatabase()
+        series = database.seriesForStudy(self.studyUid) if self.studyUid and database else ()
         return [file for each in series for file in database.filesForSeries(each)]
 
 
 def databaseStudies() -> dict[str, str]:
     """A title for each study in Slicer's DICOM database, by its UID."""
-    database, titles = slicer.dicomDatabase, {}
-    for patient in database.patients() if database and database.isOpen else ():
+    database, titles = Phases.openDatabase(), {}
+    for patient in database.patients() if database else ():
         for study in database.studiesForPatient(patient):
             facts = [database.fieldForStudy(field, study) for field in ("StudyDate", "StudyDescription")]
             titles[study] = ", ".join(

@@ -38,7 +38,7 @@ def silenced(control: Any) -> Iterator[None]:
 
 def onPicked(selector: Any, slot: Callable[[], None]) -> None:
     """A node selector also changes while a scene loads or closes, which must not overwrite what that scene holds."""
-    selector.connect("currentNodeIDChanged(QString)", lambda: slicer.mrmlScene.IsBatchProcessing() or slot())
+    selector.connect("currentNodeIDChanged(QString)", lambda: None if slicer.mrmlScene.IsBatchProcessing() else slot())
 
 
 def say(label: Any, text: str, *, error: bool = False) -> None:
@@ -64,7 +64,7 @@ def reporting(label: Any) -> Iterator[None]:
         sayError(label, error)
 
 
-def fillList(box: Any, titles: Mapping[str, str], current: str | None) -> None:
+def fillList(box: Any, titles: Mapping[str, str], current: str) -> None:
     """Entries by key. An unchanged list is left alone, since the user may have it open."""
     with silenced(box):
         if [(box.itemData(row), box.itemText(row)) for row in range(box.count)] != list(titles.items()):

@@ -6,7 +6,6 @@ import os
 import platform
 import shutil
 import sys
-import tempfile
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -17,7 +16,7 @@ from slicer.i18n import tr as _
 
 from breastdce.errors import BreastDCEError
 from BreastDCERegistrationLib.Paths import PROJECT, WORKER
-from BreastDCERegistrationLib.Tasks import Steps, runPython, workFolder
+from BreastDCERegistrationLib.Tasks import Steps, runPython, stagingBeside, workFolder
 
 FOLDER_VARIABLE = "BREASTDCE_PACKAGES"
 
@@ -56,7 +55,7 @@ def install(wheels: str | os.PathLike[str] | None = None) -> Steps[None]:
     with workFolder() as folder:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix="installing-", dir=target.parent) as staging:
+            with stagingBeside(target) as staging:
                 fresh = Path(staging, "packages")
                 pip = ["-m", "pip", "install", "--only-binary", ":all:", "--target", str(fresh), *source]
                 yield from runPython([*pip, *requirements()], folder, _("Installing packages"), (0.05, 0.7))

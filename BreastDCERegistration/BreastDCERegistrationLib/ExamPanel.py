@@ -110,9 +110,7 @@ class ExamPanel:
     def _forgetTimesOfAnotherExam(self, ticked: list[Phases.Phase]) -> None:
         """Loading a second exam changes the obvious choice, and what was typed for the first must not carry over."""
         volumes = [phase.volume for phase in ticked]
-        earlier = {
-            volume for volume in self._lastTicked if volume.GetScene()
-        }  # none, once a saved scene has replaced them
+        earlier = {volume for volume in self._lastTicked if volume.GetScene()}  # none after loading a scene
         if earlier and not earlier & set(volumes):
             choices = self.widget.choices
             choices.times, choices.baseline, choices.region = "", "", None

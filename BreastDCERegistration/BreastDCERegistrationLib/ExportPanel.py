@@ -25,7 +25,8 @@ class ExportPanel:
 
     def onReport(self) -> None:
         if path := qt.QFileDialog.getSaveFileName(self.widget.parent, _("Save the report"), "report.html", "*.html"):
-            self._export("report", Path(path))
+            page = Path(f"{path}.html")  # not every system's dialog adds the ending
+            self._export("report", Path(path) if Path(path).suffix or page.exists() else page)
 
     def onDicom(self) -> None:
         if self.widget.review and self.widget.review.outputs.isFromDicom:

@@ -6,7 +6,6 @@ A method whose name ends in "ing" returns the steps of a task, for `Tasks.Runner
 from __future__ import annotations
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from BreastDCERegistrationLib.Inputs import Files, Loaded, inputsFrom, typedTime
 from BreastDCERegistrationLib.Measure import Measurement, measure
 from BreastDCERegistrationLib.Outputs import Outputs
 from BreastDCERegistrationLib.Review import Review
-from BreastDCERegistrationLib.Tasks import Steps, wait, workFolder
+from BreastDCERegistrationLib.Tasks import Steps, stagingBeside, wait, workFolder
 from BreastDCERegistrationLib.WorkerTasks import ANSWER, RECORD, REQUEST
 
 EXPORTS = ("report", "tables", "dicom", "results")
@@ -104,8 +103,7 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
 
     def measure(self, outputs: Outputs, place: Any, segmentId: str | None = None) -> Measurement:
         """Curves at a point list's last point, or curves and tumour volume in an ROI or a segment."""
-        selection = Nodes.selectionOf(place, segmentId, outputs.correction.grid)
-        return measure(outputs, selection, withVolume=not place.IsA("vtkMRMLMarkupsFiducialNode"))
+        return measure(outputs, place, segmentId)
 
     def analyse(self, outputs: Outputs, settings: AnalysisSettings | None = None, times: Listed = None) -> None:
         """Redo the kinetics and the regions with other thresholds or with typed-in times."""
@@ -154,14 +152,14 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         request = {
             "what": what,
             "record": outputs.record,
-            "curvesAt": {_("Measured place"): measurement.selection} if measurement else {},
+            "traced": measurement and measurement.traced,
             "tumour": measurement.selection if measurement and measurement.tumour else None,
             "identify": identify,
             "includeUnreliable": includeUnreliable,
             "study": study and Path(study).absolute(),
         }
         try:
-            with workFolder() as folder, tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as staging:
+            with workFolder() as folder, stagingBeside(target) as staging:
                 archive.save(request | {"target": Path(staging, target.name)}, folder / REQUEST)
                 yield from Loading.unload(outputs, folder)
                 yield from Dependencies.runWorker("export", folder, _("Writing"), (0.1, 1))
@@ -175,11 +173,13 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
     def missingDependencies(self) -> list[str]:
         return Dependencies.missing()
 
-    def installationQuestion(self) -> str:
-        return _(
-            "Download and install the Python packages that the engine needs? They take about 1 GB in {folder}. "
+    def confirmInstallation(self) -> bool:
+        """Ask the user, unless Slicer was started with --testing and there is nobody to ask."""
+        question = _(
+            "Download and install the Python packages that the engine needs? They take up to 1 GB in {folder}. "
             "Slicer's own packages are not changed."
         ).format(folder=Dependencies.packagesFolder())
+        return slicer.app.testingEnabled() or slicer.util.confirmOkCancelDisplay(question)
 
     def installDependencies(self, wheels: PathLike | None = None) -> None:
         """Install from the package index, or from a folder of `wheels`, and compile the engine."""

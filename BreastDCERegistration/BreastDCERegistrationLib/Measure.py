@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from slicer.i18n import tr as _
 
 from breastdce import analysis
-from BreastDCERegistrationLib import Maps
+from BreastDCERegistrationLib import Maps, Nodes
 from BreastDCERegistrationLib.Outputs import AFTER, BEFORE, SIDES, Outputs
 
 
@@ -16,19 +17,25 @@ class Measurement:
     """Each dictionary has the keys "Before" and "After". A point has no tumour volume."""
 
     selection: analysis.Selection
+    traced: analysis.Selection  # the voxels of the curves
     curves: dict[str, analysis.Curve]
     tumour: dict[str, analysis.TumourVolume]
     summary: str
 
 
-def measure(outputs: Outputs, selection: analysis.Selection, withVolume: bool) -> Measurement:
+def measure(outputs: Outputs, place: Any, segmentId: str | None) -> Measurement:
+    """In a box, the curve is that of the voxels that count as tumour: the tissue around would hide its washout."""
     exam, grid, found = outputs.correction.exam, outputs.correction.grid, outputs.analysis
+    selection = Nodes.selectionOf(place, segmentId, grid)
     curves, tumour, lines = {}, {}, []
+    if exam.has_baseline and 1 not in grid.shape and not place.IsA("vtkMRMLMarkupsFiducialNode"):
+        for side in SIDES:
+            tumour[side] = analysis.tumour_volume(Maps.signals(outputs, side), grid, selection, found.settings)
+    ofTumour = place.IsA("vtkMRMLMarkupsROINode") and tumour and tumour[AFTER].volume_ml
+    traced = tumour[AFTER].voxels if ofTumour else selection
     for side in SIDES:
         phases = ((outputs.values(side, phase), outputs.valid(side, phase)) for phase in outputs.phases)
-        curves[side] = analysis.curves(phases, [selection], exam.times_s)[0]
-        if withVolume and exam.has_baseline and 1 not in grid.shape:
-            tumour[side] = analysis.tumour_volume(Maps.signals(outputs, side), grid, selection, found.settings)
+        curves[side] = analysis.curves(phases, [traced], exam.times_s)[0]
     if doubts := outputs.unreliable(outputs.phases):
         lines.append(
             _("UNRELIABLE: the correction of phase {phases} failed.").format(phases=", ".join(map(str, doubts)))
@@ -36,10 +43,11 @@ def measure(outputs: Outputs, selection: analysis.Selection, withVolume: bool) -
     if tumour:
         lines += _tumourLines(tumour, found.settings.high_ser)
     if exam.has_baseline:
-        lines += [_curveLine(side, curves[side], found) for side in (AFTER, BEFORE)]
+        line = _("Curve of that volume: {} ({} before)") if ofTumour else _("Mean curve: {} ({} before correction)")
+        lines.append(line.format(*(_described(curves[side], found) for side in (AFTER, BEFORE))))
     if tumour:
         lines.append(_("Thresholds: {thresholds}.").format(thresholds=tumour[AFTER].thresholds))
-    return Measurement(selection, curves, tumour, "\n".join(lines))
+    return Measurement(selection, traced, curves, tumour, "\n".join(lines))
 
 
 def _tumourLines(tumour: dict[str, analysis.TumourVolume], highSer: float) -> list[str]:
@@ -53,8 +61,8 @@ def _tumourLines(tumour: dict[str, analysis.TumourVolume], highSer: float) -> li
     return lines
 
 
-def _curveLine(side: str, curve: analysis.Curve, found: analysis.Analysis) -> str:
+def _described(curve: analysis.Curve, found: analysis.Analysis) -> str:
     parts = [] if curve.peak_percent is None else [_("peak {:.0f} %").format(curve.peak_percent)]
     if kind := curve.curve_type(found.timing, found.settings):
         parts.append(str(kind))
-    return _("Mean curve {when}: {facts}").format(when=Maps.when(side), facts=", ".join(parts) or _("no signal"))
+    return ", ".join(parts) or _("no signal")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -102,13 +103,12 @@ def ofSeries(node: Any) -> list[Phase]:
 def obvious(phases: Sequence[Phase]) -> list[Phase]:
     """The largest set of like volumes in the study that was loaded last, in time order."""
     for byName in (True, False):
-        groups = defaultdict(list)
+        groups: dict[tuple, list[Phase]] = defaultdict(list)
         for phase in (phase for phase in phases if not phase.exclusion):
             grid = Nodes.gridOf(phase.volume)
             place = () if phase.study.uid else tuple(np.round(grid.origin_lps))
-            groups[phase.study.uid or phase.studyItem, grid.shape, place, byName and names.family(phase.name)].append(
-                phase
-            )
+            family = names.family(phase.name) if byName else ()
+            groups[phase.study.uid or phase.studyItem, grid.shape, place, family].append(phase)
         sets = [(key[0], members) for key, members in groups.items() if len(members) > 1]
         if sets:
             return inTimeOrder(max((members for study, members in reversed(sets) if study == sets[-1][0]), key=len))
@@ -117,9 +117,9 @@ def obvious(phases: Sequence[Phase]) -> list[Phase]:
 
 def inTimeOrder(phases: Sequence[Phase]) -> list[Phase]:
     """By acquisition time, else by frame, series number or name."""
-    for keys in ([p.timeS for p in phases], [p.frame for p in phases], [p.source.series_number for p in phases]):
-        if None not in keys and len(set(keys)) == len(keys):
-            return sorted(phases, key=dict(zip(phases, keys, strict=True)).__getitem__)  # type: ignore[arg-type]
+    for key in map(attrgetter, ("timeS", "frame", "source.series_number")):
+        if len({key(phase) for phase in phases} - {None}) == len(phases):
+            return sorted(phases, key=key)
     return sorted(phases, key=lambda phase: names.natural_order(phase.name))
 
 
@@ -147,9 +147,15 @@ def _labelledTimes(node: Any) -> Sequence[float]:
     return plausible(times or ()) or ()
 
 
+def openDatabase() -> Any:
+    """Slicer's DICOM database, or None."""
+    database = slicer.app.dicomDatabase()
+    return database if database and database.isOpen else None
+
+
 def _filesOf(volume: Any, most: int | None = None) -> list[str]:
-    database = slicer.dicomDatabase
-    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()[:most] if database and database.isOpen else []
+    database = openDatabase()
+    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()[:most] if database else []
     return list(dict.fromkeys(filter(None, (database.fileForInstance(uid) for uid in uids))))
 
 

@@ -20,7 +20,7 @@ from BreastDCERegistrationLib.Outputs import AFTER, BEFORE, SIDES, Outputs
 COLOURS = {BEFORE: (0.9, 0.55, 0.2), AFTER: (0.15, 0.45, 0.8), "Baseline": (0.5, 0.5, 0.5)}
 SURFACE_WIDTH_MM = 40.0
 
-Line = tuple[Sequence[float] | np.ndarray, Sequence[float] | np.ndarray]
+Line = tuple[np.ndarray, ...]  # x and y
 
 
 def _chart(
@@ -77,8 +77,8 @@ def curveChart(outputs: Outputs, name: str, curves: Mapping[str, Curve]) -> Any:
     times = curves[AFTER].times_s
     lines: dict[str, Line] = {}
     for side, curve in curves.items():
-        seen = [pair for pair in zip(times or outputs.phases, curve.signal, strict=True) if pair[1] is not None]
-        lines[side] = ([at for at, signal in seen], [signal for at, signal in seen])
+        points = np.array([times or outputs.phases, curve.signal], float)  # "no data" becomes NaN
+        lines[side] = tuple(points[:, ~np.isnan(points[1])])
     axes = (_("Time (s)") if times else _("Phase (times unknown)"), _("Mean signal"))
     return _chart(outputs, "Curve", _("curve of {name}").format(name=name), axes, lines, outputs.phases)
 

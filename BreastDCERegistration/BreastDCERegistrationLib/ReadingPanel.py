@@ -143,9 +143,8 @@ class ReadingPanel(slicer.util.VTKObservationMixin):
     def onSurface(self) -> None:
         if (review := self.widget.review) and slicer.app.layoutManager():
             with Controls.reporting(self.ui.measureLabel):
-                place = self.measurement and self.measurement.selection.indices().mean(0)
-                grid = review.outputs.correction.grid
-                review.showSurfaces(None if place is None else grid.index_to_lps(place))
+                index = self.measurement.selection.indices().mean(0) if self.measurement else None
+                review.showSurfaces(None if index is None else review.outputs.correction.grid.index_to_lps(index))
             self.widget.refreshSoon()
 
     def onThreshold(self, name: str, value: Any) -> None:

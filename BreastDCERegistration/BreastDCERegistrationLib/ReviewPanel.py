@@ -24,9 +24,7 @@ class ReviewPanel:
         self.widget, self.ui = widget, widget.ui
         ui = self.ui
         ui.runBox.connect("activated(int)", self.onRun)
-        ui.verdictTable.connect(
-            "currentCellChanged(int,int,int,int)", lambda row: row >= 0 and self.show(phase=row + 1)
-        )
+        ui.verdictTable.connect("currentCellChanged(int,int,int,int)", self.onPhase)
         ui.modeBox.connect("activated(int)", lambda: self.show(mode=Controls.chosen(ui.modeBox)))
         ui.arrowsBox.connect("activated(int)", lambda row: self.show(arrows=ARROWS[row]))
         ui.showButton.connect("clicked()", lambda: self.show(mode=Controls.chosen(ui.modeBox)))
@@ -38,14 +36,14 @@ class ReviewPanel:
         ui, outputs = self.ui, review.outputs
         runs = {run.node.GetID(): run.title for run in Outputs.inScene()}
         Controls.fillList(ui.runBox, runs, outputs.node.GetID())
-        verdicts, times = outputs.verdicts, outputs.correction.exam.times_s
+        verdicts, times = outputs.verdicts, outputs.correction.exam.times_s or [None for phase in outputs.phases]
         doubts = outputs.unreliable(outputs.phases)
         warnings = [_("Phase {} is unreliable. {}").format(phase, verdicts[phase].reason) for phase in doubts[:3]]
         Controls.say(ui.warningLabel, "\n".join(warnings))
         ui.warningLabel.styleSheet = WARNING_STYLE
         ui.whereButton.visible = any(verdicts[phase].worst_lps for phase in doubts)
         rows = [
-            (str(phase), Controls.seconds(times and times[phase]), verdicts[phase].kind, _motion(verdicts[phase]))
+            (str(phase), Controls.seconds(times[phase]), verdicts[phase].kind, _motion(verdicts[phase]))
             for phase in outputs.phases[1:]
         ]
         Controls.fillTable(ui.verdictTable, rows, current=review.phase - 1)
@@ -53,7 +51,9 @@ class ReviewPanel:
             ui.verdictTable.item(phase - 1, 2).setForeground(qt.QBrush(qt.QColor("#d23c32")))
         verdict = verdicts[review.phase]
         Controls.say(ui.reasonLabel, "" if review.phase in doubts[:3] else verdict.reason)
-        Controls.say(ui.figuresLabel, "\n".join([*_figures(verdict), *outputs.correction.exam.notes]))
+        Controls.say(ui.figuresLabel, "\n".join(_figures(verdict)))
+        ui.figuresSection.visible = bool(verdict.breasts)
+        Controls.say(ui.resultNotes, "\n".join(outputs.correction.exam.notes))
         modes = {mode: Modes.MODES[mode].title for mode in Modes.available(outputs)}
         Controls.fillList(ui.modeBox, modes, review.mode)
         ui.arrowsBox.currentIndex = ARROWS.index(review.arrows)
@@ -67,6 +67,10 @@ class ReviewPanel:
             with Controls.reporting(self.ui.reviewLabel):
                 self.widget.review.show(**choices)
         self.widget.refreshSoon()
+
+    def onPhase(self, row: int) -> None:
+        if row >= 0:
+            self.show(phase=row + 1)
 
     def onRun(self) -> None:
         self.widget.choices.run = slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.runBox))

@@ -22,7 +22,7 @@ class BreastDCERegistrationTest(ScriptedLoadableModuleTest):
     def test_each_method_recovers_the_known_motion(self) -> None:
         logic = BreastDCERegistrationLogic()
         if logic.missingDependencies():
-            self.assertTrue(slicer.util.confirmOkCancelDisplay(logic.installationQuestion()))
+            self.assertTrue(logic.confirmInstallation())
             logic.installDependencies()
         phantom = make_phantom(**TINY | {"phases": 2})
         volumes = SampleExam.addExam(phantom.exam, "Phantom")

@@ -63,7 +63,7 @@ def overlay(
     legend.SetTitleText(unit)
     legend.SetLabelFormat("%g")
     legend.SetSize(0.1, 0.28)
-    legend.SetPosition(0.99, 0.02)  # the lower right corner, which is seldom breast
+    legend.SetPosition(0.97, 0.02)  # the lower right corner, which is seldom breast
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontSize(13)
         text.SetShadow(True)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -33,6 +35,7 @@ LOG_LINES_SHOWN = 6
 class Status(NamedTuple):
     fraction: float
     message: str
+    waiting: bool = False  # for the child process
 
 
 Result = TypeVar("Result")
@@ -44,10 +47,12 @@ def wait(steps: Steps[Result], progress: ProgressCallback | None = None) -> Resu
     with closing(steps):
         while True:
             try:
-                Progress(progress)(*next(steps))
+                status = next(steps)
             except StopIteration as end:
                 return end.value
-            time.sleep(POLL_S / 4)
+            Progress(progress)(status.fraction, status.message)
+            if status.waiting:
+                time.sleep(POLL_S)
 
 
 class Runner:
@@ -99,6 +104,17 @@ def workFolder() -> Iterator[Path]:
         yield Path(folder)
 
 
+@contextmanager
+def stagingBeside(target: Path) -> Iterator[Path]:
+    """A hidden folder to build `target` in. Unlike a temporary folder, it keeps its parent's permissions on Windows."""
+    staging = target.with_name(f".writing-{uuid.uuid4().hex[:8]}")
+    staging.mkdir()
+    try:
+        yield staging
+    finally:
+        shutil.rmtree(staging)
+
+
 def runPython(arguments: Sequence[str], folder: Path, message: str, span: tuple[float, float]) -> Steps[None]:
     """Run Slicer's interpreter as a child, whose progress fills `span`. Output goes to a file, which never blocks."""
     log, status, refusal = folder / "log.txt", Status(span[0], message), None
@@ -117,7 +133,7 @@ def runPython(arguments: Sequence[str], folder: Path, message: str, span: tuple[
                         refusal = getattr(errors, report["error"], errors.BreastDCEError)(report["message"])
                     else:
                         status = Status(span[0] + report["fraction"] * (span[1] - span[0]), report["message"])
-                yield status
+                yield status._replace(waiting=running)
     finally:
         if child.poll() is None:
             _killTree(child.pid)

@@ -124,7 +124,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         outputs = next((run for run in runs if run.node is self.choices.run), runs[-1] if runs else None)
         if (outputs and outputs.node) is not (self.review and self.review.outputs.node):
             self._closeReview()
-            self.review = outputs and self.logic.reviewOf(outputs)
+            self.review = self.logic.reviewOf(outputs) if outputs else None
             if self.review and self.review.isOnScreen():
                 self.review.follow()
         for section in (ui.reviewSection, ui.regionsSection, ui.measureSection, ui.exportSection):
@@ -206,5 +206,5 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
             if thenApply and not self.logic.missingDependencies():
                 self.onApply()
 
-        if wheels or slicer.util.confirmOkCancelDisplay(self.logic.installationQuestion()):
+        if wheels or self.logic.confirmInstallation():
             self.run(self.logic.installing(wheels), self.ui.statusLabel, onInstalled)

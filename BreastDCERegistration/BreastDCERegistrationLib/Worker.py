@@ -46,6 +46,7 @@ def main(task: str, folder: str, packages: str, slicerPid: str) -> None:
         getattr(WorkerTasks, task)(lambda fraction, message: say(fraction=fraction, message=message))
     except BreastDCEError as error:
         say(error=type(error).__name__, message=str(error))
+    os._exit(0)  # every file is closed, and unloading the compiler would only keep the user waiting
 
 
 if __name__ == "__main__":

@@ -91,22 +91,19 @@ def export(progress: ProgressCallback) -> None:
 
         if files := request["record"]["dicomFiles"]:
             result = replace(result, original=replace(result.original, dicom=export_sources(files)))
-        options = {"include_unreliable": request["includeUnreliable"], "study": request["study"]}
-        write_dicom(result, target, **options, progress=progress)
+        unreliable, study = request["includeUnreliable"], request["study"]
+        write_dicom(result, target, include_unreliable=unreliable, study=study, progress=progress)
     elif what == "results":
         from breastdce.job import write_result
         from breastdce.options import JobOptions
 
-        masks = [result.grid.image(place.on(_whole(result.grid))) for place in request["curvesAt"].values()]
-        tumour = masks[0] if request["tumour"] else None
-        write_result(
-            result,
-            target,
-            JobOptions(tumour_mask=tumour, segments=masks, identify=request["identify"]),
-            progress=progress,
-        )
+        tumour, traced = (request[key] and _mask(request[key], result.grid) for key in ("tumour", "traced"))
+        segments = [] if traced is None else [traced]
+        options = JobOptions(tumour_mask=tumour, segments=segments, identify=request["identify"])
+        write_result(result, target, options, progress=progress)
     else:
-        found = analysis.analyse(result, tumour=request["tumour"], curves_at=request["curvesAt"], progress=progress)
+        places = {"Chosen place": request["traced"]} if request["traced"] else {}
+        found = analysis.analyse(result, tumour=request["tumour"], curves_at=places, progress=progress)
         if what == "report":
             from breastdce.report import write_report
 
@@ -119,8 +116,8 @@ def export(progress: ProgressCallback) -> None:
                 write_csv(target / f"{name}.csv", rows, columns)
 
 
-def _whole(grid: Grid) -> tuple[slice, ...]:
-    return tuple(slice(0, count) for count in grid.shape)
+def _mask(selection: analysis.Selection, grid: Grid) -> sitk.Image:
+    return grid.cropped(selection.box).image(selection.mask)
 
 
 def _exam(request: dict[str, Any], progress: Progress) -> Exam:

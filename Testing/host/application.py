@@ -33,7 +33,6 @@ class qSlicerApplication(QtCore.QObject):
     startupCompleted = QtCore.Signal()
     aboutToQuit = QtCore.Signal()
     temporaryPath = QtCore.Property(str, lambda self: self.folder)
-    applicationName = QtCore.Property(str, lambda self: "Slicer")
 
     def __init__(self, folder):
         super().__init__()
@@ -60,6 +59,9 @@ class qSlicerApplication(QtCore.QObject):
 
     def applicationLogic(self):
         return self.logic
+
+    def dicomDatabase(self):
+        return slicer.dicomDatabase
 
     def layoutManager(self):
         return self.views

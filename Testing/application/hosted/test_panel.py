@@ -1,5 +1,6 @@
 """Choosing the input, by clicking through the real panel."""
 
+import numpy as np
 import pytest
 import qt
 import SampleData
@@ -7,7 +8,7 @@ import SimpleITK as sitk
 import slicer
 from PySide6.QtWidgets import QAbstractSpinBox
 
-from breastdce import Settings
+from breastdce import Settings, io
 from host import studies, user
 
 
@@ -153,3 +154,21 @@ def test_a_study_in_the_database_is_read_without_loading_it(panel, tmp_path):
     user.settle(panel)
     assert panel.ui.applyButton.enabled and len(user.rows(panel.ui.phaseTable)) == 3
     assert all("P2-" in path for path in panel.choices.inputs().paths)
+
+
+def test_on_a_real_study_the_loaded_phases_are_those_that_the_engine_chooses(panel, real_study):
+    """Every series is in the scene, as after loading the whole study. Voxels play no part in the choice."""
+    folder, database = real_study("ispy1-1002"), slicer.dicomDatabase
+    database.headers.clear()
+    database.index(path for path in folder.rglob("*") if path.is_file())
+    for series in database.seriesForStudy(database.studiesForPatient(database.patients()[0])[0]):
+        headers = [database.headers[file] for file in database.filesForSeries(series)]
+        name = f"{headers[0].SeriesNumber}: {headers[0].SeriesDescription}"
+        volume = slicer.util.addVolumeFromArray(np.zeros((len(headers), 2, 2), np.int16), name=name)
+        volume.SetAttribute("DICOM.instanceUIDs", " ".join(header.SOPInstanceUID for header in headers))
+    loaded, found = panel.choices.inputs(), io.inspect(folder)
+    print([(p.name, p.exclusion) for p in sum(panel.choices.phases(), [])], found)
+    assert [phase.source.series_number for phase in loaded.phases] == [
+        s.series_number for s in io.read_exam(folder).sources
+    ]
+    assert loaded.timesS == pytest.approx([phase.time_s for phase in found.phases])

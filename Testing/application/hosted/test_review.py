@@ -207,6 +207,8 @@ def test_a_box_or_a_segment_gives_the_tumour_volume_that_is_exported(panel, tmp_
     volume = panel.readingPanel.measurement.tumour["After"]
     assert f"{volume.volume_ml:.2f} ml" in ui.measureLabel.text and volume.thresholds in ui.measureLabel.text
 
+    assert LESION.curve in ui.measureLabel.text  # the tissue around the lesion does not flatten its curve
+
     ui.exportSection.collapsed = False
     for button, answer in [
         (ui.tablesButton, tmp_path),

@@ -117,6 +117,13 @@ def test_packages_install_from_a_folder_into_a_place_of_their_own(panel, tmp_pat
         panel.logic.installDependencies(wheels)
     assert list((tmp_path / "packages").iterdir()) == []
 
+    questions = []
+    monkeypatch.setattr(slicer.app.raw, "testingEnabled", lambda: False)
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", questions.append)  # the user says no
+    user.settle(panel)
+    user.click(panel.ui.applyButton)
+    assert len(questions) == 1 and not panel.runner.busy
+
     with zipfile.ZipFile(wheels / "breastdce_extra-2.0-py3-none-any.whl", "w") as wheel:
         info = "breastdce_extra-2.0.dist-info/"
         wheel.writestr(info + "METADATA", "Metadata-Version: 2.1\nName: breastdce-extra\nVersion: 2.0\n")
