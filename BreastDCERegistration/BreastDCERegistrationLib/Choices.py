@@ -54,13 +54,14 @@ class Choices:
 
     @property
     def source(self) -> str:
-        if self.chosenSource:
-            return self.chosenSource
-        return "sequence" if self.sequence and not Phases.obvious(Phases.loadedVolumes()) else "volumes"
+        if self.chosenSource or self.chosenSequence:
+            return self.chosenSource or "sequence"
+        volumes = Phases.obvious(Phases.loadedVolumes())
+        return "sequence" if self.sequence and len(Phases.ofSeries(self.sequence)) >= len(volumes) else "volumes"
 
     @property
     def sequence(self) -> Any:
-        return self.chosenSequence or next(reversed(Phases.loadedSeries()), None)
+        return self.chosenSequence or Phases.obviousSeries()
 
     def startAfresh(self) -> None:
         """Forget what belongs to one exam, when another is chosen."""
@@ -71,9 +72,9 @@ class Choices:
     def phases(self) -> tuple[list[Phase], list[Phase]]:
         """For volumes and sequences: the phases that are ticked, in order, and the others."""
         if self.source == "sequence":
-            every = Phases.ofSeries(self.sequence) if self.sequence else []
-            frames = json.loads(self.frames) if self.frames else range(len(every))
-            ticked = [every[frame] for frame in frames if frame < len(every)]
+            every = Phases.withBaseline(Phases.ofSeries(self.sequence)) if self.sequence else []
+            frames = json.loads(self.frames) if self.frames else [phase.frame for phase in every]
+            ticked = [phase for frame in frames for phase in every if phase.frame == frame]
         else:
             every = Phases.loadedVolumes()
             picked = [
@@ -84,7 +85,9 @@ class Choices:
 
     def tick(self, phases: Sequence[Phase]) -> None:
         with slicer.util.NodeModify(self.node):
+            self.chosenSource = self.source  # the ticks belong to this input, whatever is loaded later
             if self.source == "sequence":
+                self.chosenSequence = self.sequence
                 self.frames = json.dumps([phase.frame for phase in phases])
             else:
                 self.node.RemoveNodeReferenceIDs("Phase")

@@ -42,6 +42,10 @@ class ExamPanel:
         ui.earlierButton.connect("clicked()", lambda: self.onMove(-1))
         ui.laterButton.connect("clicked()", lambda: self.onMove(1))
 
+    def close(self) -> None:
+        self.lookAgain()
+        self._lastTicked = []
+
     def lookAgain(self) -> None:
         """Files and the DICOM database may have changed while the user was elsewhere."""
         self.inspector.cancel()
@@ -110,8 +114,7 @@ class ExamPanel:
     def _forgetTimesOfAnotherExam(self, ticked: list[Phases.Phase]) -> None:
         """Loading a second exam changes the obvious choice, and what was typed for the first must not carry over."""
         volumes = [phase.volume for phase in ticked]
-        earlier = {volume for volume in self._lastTicked if volume.GetScene()}  # none after loading a scene
-        if earlier and not earlier & set(volumes):
+        if self._lastTicked and not set(self._lastTicked) & set(volumes):
             choices = self.widget.choices
             choices.times, choices.baseline, choices.region = "", "", None
         self._lastTicked = volumes

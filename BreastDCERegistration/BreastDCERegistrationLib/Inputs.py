@@ -74,13 +74,13 @@ class Loaded:
     def _index(self) -> Index | None:
         if self.series is None:
             return None
-        frames, sequence = [phase.frame or 0 for phase in self.phases], self.series
-        if sequence.IsA("vtkMRMLSequenceNode") and frames == sorted(frames):
+        frames, sequence = [phase.frame for phase in self.phases if phase.frame is not None], self.series
+        if sequence.IsA("vtkMRMLSequenceNode") and len(frames) == len(self.phases) and frames == sorted(frames):
             values = list(map(sequence.GetNthIndexValue, frames))
             return Index(sequence.GetIndexName(), sequence.GetIndexUnit(), sequence.GetIndexType(), values)
         name, unit = ("time", "s") if self.timesS else ("frame", "")
         return Index(
-            name, unit, slicer.vtkMRMLSequenceNode.NumericIndex, list(map(str, self.timesS or range(len(frames))))
+            name, unit, slicer.vtkMRMLSequenceNode.NumericIndex, list(map(str, self.timesS or range(len(self.phases))))
         )
 
     def send(self, folder: Path) -> Steps[dict[str, Any]]:
@@ -121,7 +121,7 @@ def inputsFrom(given: Any, times: Listed = None, hasBaseline: bool | None = None
         browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(items[0])
         series = browser.GetSequenceNode(items[0]) if browser else items[0]
         if any(map(series.IsA, Phases.SERIES_KINDS)):
-            return Loaded(Phases.ofSeries(series), series, times, hasBaseline)
+            return Loaded(Phases.withBaseline(Phases.ofSeries(series)), series, times, hasBaseline)
     for item in items:
         if not Phases.isPlainVolume(item):
             raise InputError(_("{} is empty or is no scalar volume. Give one for each phase.").format(item.GetName()))

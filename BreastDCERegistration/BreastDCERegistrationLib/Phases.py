@@ -25,6 +25,7 @@ from breastdce.io.volume_file import even_times
 from BreastDCERegistrationLib import Nodes
 from BreastDCERegistrationLib.Outputs import OURS
 
+MASK_NAME = r"(?<![a-z])(mask|seg|segmentation|label|labelmap)(?![a-z])"
 SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLMultiVolumeNode")
 
 
@@ -67,7 +68,11 @@ def loadedVolumes() -> list[Phase]:
 def loadedSeries() -> list[Any]:
     """Sequences of volumes, and multi-volumes, that are not ours."""
     nodes = [node for kind in SERIES_KINDS for node in slicer.util.getNodesByClass(kind) if not node.GetAttribute(OURS)]
-    return [n for n in nodes if not n.IsA(SERIES_KINDS[0]) or n.GetDataNodeClassName() == "vtkMRMLScalarVolumeNode"]
+    return [node for node in nodes if not node.IsA("vtkMRMLSequenceNode") or all(map(isPlainVolume, _frames(node)))]
+
+
+def _frames(sequence: Any) -> list[Any]:
+    return list(map(sequence.GetNthDataNode, range(sequence.GetNumberOfDataNodes())))
 
 
 def ofVolumes(volumes: Sequence[Any]) -> list[Phase]:
@@ -75,6 +80,7 @@ def ofVolumes(volumes: Sequence[Any]) -> list[Phase]:
     for volume in volumes:
         name, time = volume.GetName(), volume.GetAttribute(Nodes.TIME)
         byName = kind_of((), re.sub("^sub-", "", name), 1, "").exclusion  # in BIDS, "sub-" is the subject
+        byName = byName or (_("a mask, by its name") if re.search(MASK_NAME, name, re.IGNORECASE) else "")
         phases.append(Phase(name, volume, volume, timeS=float(time) if time else None, exclusion=byName))
     return _withHeaders(phases, [_filesOf(volume, most=1) for volume in volumes])
 
@@ -82,7 +88,7 @@ def ofVolumes(volumes: Sequence[Any]) -> list[Phase]:
 def ofSeries(node: Any) -> list[Phase]:
     """The frames of a sequence or a multi-volume."""
     if node.IsA("vtkMRMLSequenceNode"):
-        volumes = [node.GetNthDataNode(frame) for frame in range(node.GetNumberOfDataNodes())]
+        volumes = _frames(node)
         if not all(map(isPlainVolume, volumes)):
             raise InputError(_("{name} is not a sequence of scalar volumes.").format(name=node.GetName()))
         browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(node)
@@ -98,6 +104,35 @@ def ofSeries(node: Any) -> list[Phase]:
     phases = _withHeaders(phases, files)
     times = _labelledTimes(node)
     return [replace(p, timeS=t) for p, t in zip(phases, times, strict=True)] if len(times) == len(phases) else phases
+
+
+def withBaseline(frames: list[Phase]) -> list[Phase]:
+    """Some scanners put the pre-contrast phase in a series of its own. If that is loaded, put it first."""
+    if not frames or not frames[0].study.uid:
+        return frames
+    first, grid = frames[0], Nodes.gridOf(frames[0].volume)
+    alike = [
+        phase
+        for phase in loadedVolumes()
+        if (phase.study, phase.exclusion) == (first.study, "")
+        and names.family(phase.source.description) == names.family(first.source.description)
+        and Nodes.gridOf(phase.volume).shape == grid.shape
+    ]
+    start, *alike = _withHeaders([first, *alike], [first.frameFiles, *(_filesOf(p.volume, most=1) for p in alike)])
+    earlier = [phase for phase in alike if inTimeOrder([start, phase])[0] is phase]
+    if not earlier:
+        return frames
+    baseline = inTimeOrder(earlier)[-1]
+    time = None if first.timeS is None or not baseline.timeS else first.timeS + baseline.timeS  # it counts from `start`
+    return [replace(baseline, timeS=time), *frames]
+
+
+def obviousSeries() -> Any:
+    """The longest sequence or multi-volume that is not derived, in the study that was loaded last; or None."""
+    frames = {node: [frame for frame in ofSeries(node) if not frame.exclusion] for node in reversed(loadedSeries())}
+    usable = [node for node in frames if len(frames[node]) > 1]
+    latest = [node for node in usable if frames[node][0].study == frames[usable[0]][0].study]
+    return max(latest, key=lambda node: len(frames[node]), default=None)
 
 
 def obvious(phases: Sequence[Phase]) -> list[Phase]:
@@ -169,15 +204,16 @@ def _frameFiles(node: Any, count: int) -> list[Sequence[str]]:
 
 
 def _withHeaders(phases: list[Phase], files: Sequence[Sequence[str]]) -> list[Phase]:
-    described = _described(tuple(tuple(paths[:1]) for paths in files))
-    return [
-        replace(phase, timeS=facts.start_s, study=facts.study, source=facts.source, exclusion=facts.exclusion)
-        if facts
-        else phase
-        for phase, facts in zip(phases, described, strict=True)
-    ]
+    def described(phase: Phase, paths: Sequence[str], facts: VolumeFacts | None) -> Phase:
+        if facts:
+            return replace(
+                phase, timeS=facts.start_s, study=facts.study, source=facts.source, exclusion=facts.exclusion
+            )
+        return replace(phase, exclusion=_("not an MR image")) if paths and Path(paths[0]).is_file() else phase
+
+    return list(map(described, phases, files, _described(tuple(tuple(paths[:1]) for paths in files))))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=32)
 def _described(files: tuple[tuple[str, ...], ...]) -> list[VolumeFacts | None]:
     return describe_volumes(files)

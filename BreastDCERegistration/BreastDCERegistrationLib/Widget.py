@@ -143,7 +143,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
 
     def onSceneClosing(self, *event: object) -> None:
         self.runner.cancel()
-        self.examPanel.lookAgain()
+        self.examPanel.close()
         self._closeReview()
         self._reason, self.ui.examSection.collapsed = "", False
         Controls.say(self.ui.statusLabel, "")

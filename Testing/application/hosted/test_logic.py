@@ -70,8 +70,7 @@ def test_an_oblique_exam_agrees_with_slicers_resampling_and_with_the_command_lin
     inside &= binary_erosion(outputs.correction.phases[2].valid(), iterations=3)  # VTK treats the border otherwise
     theirs = resampled_by_slicer(volumes[2], outputs.transformNodes[1], outputs.correctedNodes[1])
     assert np.abs(given[2] - corrected)[inside].mean() > 30
-    print(np.abs(theirs - corrected)[inside].mean(), np.abs(theirs - corrected)[inside].max())
-    assert np.abs(theirs - corrected)[inside].mean() < 0.5  # rounding to whole numbers accounts for 0.25
+    assert np.abs(theirs - corrected)[inside].max() < 1  # rounding to whole numbers accounts for 0.5
 
     if method == "combined":
         command = ["correct", *paths, "-o", tmp_path / "out", "--set", "bias_compensation=false"]

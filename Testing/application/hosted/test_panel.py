@@ -8,7 +8,7 @@ import SimpleITK as sitk
 import slicer
 from PySide6.QtWidgets import QAbstractSpinBox
 
-from breastdce import Settings, io
+from breastdce import Settings
 from host import studies, user
 
 
@@ -82,7 +82,7 @@ def test_a_second_patient_takes_over_and_cannot_be_mixed_with_the_first(panel, t
 
 
 def test_plain_volumes_are_ordered_by_name_and_get_no_invented_times(panel):
-    names = ["post10", "sub post2", "post2", "pre", "tumour mask"]
+    names = ["post10", "sub post2", "post2", "pre", "mask1", "mask2", "mask3"]
     for name in names:
         slicer.util.addVolumeFromArray(sitk.GetArrayFromImage(studies.phantom().exam.phases[0]), name=name)
     user.settle(panel)
@@ -156,19 +156,28 @@ def test_a_study_in_the_database_is_read_without_loading_it(panel, tmp_path):
     assert all("P2-" in path for path in panel.choices.inputs().paths)
 
 
-def test_on_a_real_study_the_loaded_phases_are_those_that_the_engine_chooses(panel, real_study):
-    """Every series is in the scene, as after loading the whole study. Voxels play no part in the choice."""
-    folder, database = real_study("ispy1-1002"), slicer.dicomDatabase
+def test_a_baseline_in_a_series_of_its_own_joins_the_sequence(panel, tmp_path):
+    """As Slicer's DICOM importer leaves it: an index of 0, 1, and the times and files in attributes."""
+    late, _, _, early = studies.dicom_study(tmp_path / "a, b", load=True)
+    uids = [uid for node in (early, late) for uid in node.GetAttribute("DICOM.instanceUIDs").split()]
+    sequence, _ = studies.sequence_of([early, late], [0, 1], "")
+    sequence.SetAttribute("MultiVolume.FrameFileList", ",".join(map(slicer.dicomDatabase.fileForInstance, uids)))
+    sequence.SetAttribute("MultiVolume.FrameLabels", "0.0,360000.0")
+    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
+    user.settle(panel)
+    rows = [row[1:] for row in user.rows(panel.ui.phaseTable)]
+    assert rows == [["0 s", "7: dyn"], ["90 s", "Frame 0"], ["450 s", "Frame 1"]]
+    assert panel.choices.inputs().index.values == ["0.0", "90.0", "450.0"]
+
+
+def test_nothing_derived_is_preselected_in_a_real_study(panel, real_study):
+    """Each series is loaded as one volume, so the dynamic one is no set of phases. Voxels play no part."""
+    database = slicer.dicomDatabase
     database.headers.clear()
-    database.index(path for path in folder.rglob("*") if path.is_file())
+    database.index(path for path in real_study("ispy1-1002").rglob("*") if path.is_file())
     for series in database.seriesForStudy(database.studiesForPatient(database.patients()[0])[0]):
-        headers = [database.headers[file] for file in database.filesForSeries(series)]
-        name = f"{headers[0].SeriesNumber}: {headers[0].SeriesDescription}"
-        volume = slicer.util.addVolumeFromArray(np.zeros((len(headers), 2, 2), np.int16), name=name)
-        volume.SetAttribute("DICOM.instanceUIDs", " ".join(header.SOPInstanceUID for header in headers))
-    loaded, found = panel.choices.inputs(), io.inspect(folder)
-    print([(p.name, p.exclusion) for p in sum(panel.choices.phases(), [])], found)
-    assert [phase.source.series_number for phase in loaded.phases] == [
-        s.series_number for s in io.read_exam(folder).sources
-    ]
-    assert loaded.timesS == pytest.approx([phase.time_s for phase in found.phases])
+        header = database.headers[database.filesForSeries(series)[0]]
+        volume = slicer.util.addVolumeFromArray(np.zeros((2, 2, 2), np.int16), name=f"Series {header.SeriesNumber}")
+        volume.SetAttribute("DICOM.instanceUIDs", header.SOPInstanceUID)
+    ticked, others = panel.choices.phases()
+    assert not ticked and [phase.name for phase in others if not phase.exclusion] == ["Series 3"]
