@@ -206,9 +206,8 @@ def _frameFiles(node: Any, count: int) -> list[Sequence[str]]:
 def _withHeaders(phases: list[Phase], files: Sequence[Sequence[str]]) -> list[Phase]:
     def described(phase: Phase, paths: Sequence[str], facts: VolumeFacts | None) -> Phase:
         if facts:
-            return replace(
-                phase, timeS=facts.start_s, study=facts.study, source=facts.source, exclusion=facts.exclusion
-            )
+            phase = replace(phase, timeS=facts.start_s, study=facts.study, source=facts.source)
+            return replace(phase, exclusion=facts.exclusion)
         return replace(phase, exclusion=_("not an MR image")) if paths and Path(paths[0]).is_file() else phase
 
     return list(map(described, phases, files, _described(tuple(tuple(paths[:1]) for paths in files))))

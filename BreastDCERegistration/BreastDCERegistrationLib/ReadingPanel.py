@@ -170,7 +170,7 @@ def _cells(region: analysis.Region) -> list[str]:
         f"{region.peak_percent:.0f} %",
         region.curve_type,
         f"{region.motion_mm:.1f} mm",
-        f"{region.volume_change_percent:+.1f} %",
+        f"{region.volume_change_percent:+z.1f} %",
     ]
 
 

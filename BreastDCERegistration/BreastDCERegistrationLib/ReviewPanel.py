@@ -103,6 +103,6 @@ def _figures(verdict: Verdict) -> list[str]:
             "to {0.artefact_after:.1f} %, consistency {0.mean_consistency_mm:.2f} mm"
         ).format(breast)
         if (change := breast.enhancing_volume_change_percent) is not None:
-            line += _(", enhancing volume {:+.1f} %").format(change)
+            line += _(", enhancing volume {:+z.1f} %").format(change)
         lines.append(line[0].upper() + line[1:] + ".")
     return lines

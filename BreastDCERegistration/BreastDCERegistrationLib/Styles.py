@@ -22,15 +22,19 @@ DIVERGING = ((30, 80, 240, 255), (110, 170, 255, 220), (200, 200, 200, 0), (255,
 
 def grey(outputs: Outputs, volume: Any, group: str) -> None:
     """Give a volume the window of its `group`. Its first volume sets that, to suit the breast and not the heart."""
-    low = high = 0.0
-    if not windowGroup(outputs, group):
-        values, correction = slicer.util.arrayFromVolume(volume), outputs.correction
-        if values.shape == correction.grid.shape:
-            rows, inside = Breast.of(correction.breast, correction.grid).sampled_rows(values)
-            values = rows[inside]
-        high = HEADROOM * float(np.percentile(values, 99.8) or values.max() or 1)
-        low = -SHOWN_NEGATIVE * high if group == "Subtraction" else 0
-    _join(outputs, volume, group, (low, high))
+    high = 0.0 if windowGroup(outputs, group) else HEADROOM * _brightest(outputs, slicer.util.arrayFromVolume(volume))
+    _join(outputs, volume, group, (-SHOWN_NEGATIVE * high if group == "Subtraction" else 0, high))
+
+
+def _brightest(outputs: Outputs, values: np.ndarray) -> float:
+    """A lesion is too small to count in the breast's percentile, and would be burnt out."""
+    correction, lesion = outputs.correction, 0.0
+    if values.shape == correction.grid.shape:
+        for region in outputs.analysis.regions[:1]:
+            lesion = np.percentile(region.voxels.of(values), 90)
+        rows, inside = Breast.of(correction.breast, correction.grid).sampled_rows(values)
+        values = rows[inside]
+    return float(max(np.percentile(values, 99.8), lesion, 0) or np.ptp(values) or 1)
 
 
 def _join(outputs: Outputs, volume: Any, group: str, span: tuple[float, float]) -> None:

@@ -98,7 +98,10 @@ def test_a_sequence_under_a_transform_gives_a_sequence_in_the_world_with_its_tim
     parent.SetMatrixTransformToParent(turn.GetMatrix())
     proxy = browser.GetProxyNode(sequence)
     proxy.SetAndObserveTransformNodeID(parent.GetID())
-    outputs = logic.process(proxy)
+    region = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    region.SetCenter(turn.TransformPoint(Nodes.flipped(studies.phantom().lesions[0].centre_lps)))
+    region.SetSize(120, 120, 120)
+    outputs = logic.process(proxy, region=region)  # an ROI that missed the moved volume would be refused
 
     result = outputs.sequenceNode
     assert [result.GetNthIndexValue(frame) for frame in range(3)] == ["0", "90000", "450000"]

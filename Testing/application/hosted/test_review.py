@@ -294,5 +294,9 @@ def test_an_unreliable_phase_says_so_in_names_views_and_figures():
         outputs.correctedNodes[1].GetID()
     )
     assert banner("Red")
+    show(panel, "checkerboard")  # one node serves every phase
+    assert banner(Layouts.AFTER)
+    user.click_row(panel.ui.verdictTable, 0)
+    assert not banner(Layouts.AFTER)
     place(panel, panel.ui.pointButton, LESION.centre_lps)
     assert panel.ui.measureLabel.text.startswith("UNRELIABLE")
