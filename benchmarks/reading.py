@@ -78,9 +78,8 @@ def growth(form, scratch):
         write_long_exam(scratch / "long", phases, form)
         times.append(seconds(io.read_exam, scratch / "long"))
         shutil.rmtree(scratch / "long")
-    print(
-        f"{form.layout}, {form.packing}: 240 images {times[0]:.3f} s, 2400 images {times[1]:.3f} s, {times[1] / times[0]:.1f} x"
-    )
+    few, many = times
+    print(f"{form.layout}, {form.packing}: 240 images {few:.3f} s, 2400 images {many:.3f} s, {many / few:.1f} times")
 
 
 def memory(scratch):

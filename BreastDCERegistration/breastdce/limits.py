@@ -56,21 +56,17 @@ def check_zip_size(unpacked_bytes: int) -> None:
 
 
 def check_memory(needed_bytes: float, job: str) -> None:
-    """Refuse a job, named as in "Reading this exam", that needs more memory than is free."""
-    free_bytes = free_memory_bytes()
+    """Refuse a job, named as in "Reading this exam", that needs more memory than is free, swap included."""
+    import psutil  # here, because Slicer's own process imports this module and has no psutil
+
+    free_bytes = psutil.virtual_memory().available
+    if needed_bytes > free_bytes:
+        free_bytes += psutil.swap_memory().free
+    share = CONTROL_GROUP / "memory.max"
+    if share.exists() and (allowed := share.read_text().strip()).isdecimal():
+        free_bytes = min(free_bytes, int(allowed) - psutil.Process().memory_info().rss)
     if needed_bytes > free_bytes:
         raise InputError(
             f"{job} needs about {needed_bytes / GB:.1f} GB of memory, but {free_bytes / GB:.1f} GB is free. "
             "Close other programs, leave phases out with --drop, or use a computer with more memory."
         )
-
-
-def free_memory_bytes() -> int:
-    """What this process can still take: free memory and swap, or less in a container."""
-    import psutil  # here, because Slicer's own process imports this module and has no psutil
-
-    free_bytes = psutil.virtual_memory().available + psutil.swap_memory().free
-    share = CONTROL_GROUP / "memory.max"
-    if share.exists() and (allowed := share.read_text().strip()).isdecimal():
-        return min(free_bytes, int(allowed) - psutil.Process().memory_info().rss)
-    return free_bytes

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scanners import GRID, VALUES, assert_known
 
 from breastdce.errors import InputError
 from breastdce.io import read_exam, write_nifti
 from breastdce.io.choices import Choices
+from scanners import GRID, VALUES, assert_known
 
 
 def choices(series=None, drop=None, times_s=None):

@@ -12,11 +12,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scanners import GRID, SYNTAXES, VALUES, Form, assert_known, images_of, save, write_study
 
 from breastdce import limits
 from breastdce.errors import InputError
 from breastdce.io import inspect, read_exam, write_nifti
+from scanners import GRID, SYNTAXES, VALUES, Form, assert_known, images_of, save, write_study
 
 TRIALS = 8
 

@@ -12,7 +12,6 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
-from scanners import GRID, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
 
 from breastdce.bspline import SplineField
 from breastdce.errors import Cancelled, InputError, OutputError
@@ -24,6 +23,7 @@ from breastdce.io.dicom_export import check_exportable, write_dicom
 from breastdce.result import BreastRegion, Correction, PhaseResult
 from breastdce.settings import Settings
 from breastdce.verdict import Verdict
+from scanners import GRID, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
 
 ENVIRONMENT = os.environ | {"TCP_NODELAY": "1"}  # without it, dcmtk waits after every file
 needs_tools = pytest.mark.skipif(

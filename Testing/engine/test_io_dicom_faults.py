@@ -7,6 +7,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
+
+from breastdce.errors import Cancelled, InputError
+from breastdce.geometry import Grid
+from breastdce.io import inspect, read_exam
+from breastdce.io.dicom.sources import describe_volumes, export_sources
 from scanners import GRID, LAYOUTS, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
 from scanners.forms import (
     GE_COMPONENT,
@@ -18,11 +23,6 @@ from scanners.forms import (
     at,
     same_series,
 )
-
-from breastdce.errors import Cancelled, InputError
-from breastdce.geometry import Grid
-from breastdce.io import inspect, read_exam
-from breastdce.io.dicom.sources import describe_volumes, export_sources
 
 
 def refusal(folder, pattern, **choices):
@@ -214,6 +214,33 @@ def test_unmarked_kinds_and_unordered_repeats_are_refused(tmp_path):
 def test_the_clock_orders_series_whose_numbers_mislead(tmp_path):
     save(tmp_path, [image.changed(SeriesNumber=50 - image.phase) for image in images_of(Form())])
     assert_known(read_exam(tmp_path))
+    assert noted(inspect(tmp_path), "first phase is series 50")
+
+
+def test_invented_times_cannot_overrule_two_countings(tmp_path):
+    images = images_of(Form())
+    save(tmp_path, [i.changed(AcquisitionNumber=i.phase + 1, AcquisitionTime=at(i.phase * 7 % 4 * 60)) for i in images])
+    assert_known(read_exam(tmp_path), timed=False)
+
+
+def test_scans_that_differ_only_in_name(tmp_path):
+    images = changed(images_of(Form()), [0], SeriesDescription="t1_fl3d_tra_pre")
+    others = [
+        another_series(images[:5], -n, SeriesDescription=name, AcquisitionTime=at(-99 * n))
+        for n, name in [(1, "Ax T2"), (2, "shim check")]
+    ]
+    save(tmp_path / "a", images + others[0] + others[1])
+    assert_known(read_exam(tmp_path / "a"))
+    save(tmp_path / "b", others[0] + changed(images_of(Form(layout="pre_apart")), [0], SeriesDescription="Ax FS"))
+    assert_known(read_exam(tmp_path / "b"))
+
+
+@pytest.mark.parametrize(("phases", "kept"), [([0], range(1, 4)), ([1, 2, 3], range(4))])
+def test_a_thinner_slab_that_was_planned_is_no_fault(tmp_path, phases, kept):
+    save(tmp_path, [image for image in images_of(Form()) if image.phase not in phases or image.k in kept])
+    assert [image.GetDepth() for image in read_exam(tmp_path).phases] == [
+        len(kept) if n in phases else 5 for n in range(4)
+    ]
 
 
 def test_philips_times(tmp_path):
@@ -361,7 +388,7 @@ def test_nothing_to_correct(tmp_path):
 def test_an_unknown_transfer_syntax_is_named(tmp_path):
     for path in save(tmp_path, images_of(Form()), Form(syntax="jpeg_ls")):
         path.write_bytes(path.read_bytes().replace(b"1.2.840.10008.1.2.4.80", b"1.2.840.10008.1.2.4.94"))
-    with pytest.raises(InputError, match="stored as JPIP Referenced|stored as 1.2.840.10008.1.2.4.94"):
+    with pytest.raises(InputError, match=r"stored as .*no decoder"):
         read_exam(tmp_path)
 
 

@@ -9,9 +9,9 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scanners import CLOCKS, EXTRAS, LAYOUTS, PACKINGS, SCALINGS, SYNTAXES, VENDORS, Form, assert_known, write_study
 
 from breastdce.io import read_exam
+from scanners import CLOCKS, EXTRAS, LAYOUTS, PACKINGS, SCALINGS, SYNTAXES, VENDORS, Form, assert_known, write_study
 
 
 def check(folder, form):

@@ -11,12 +11,12 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scanners import GRID, TIMES_S, VALUES, assert_known
 from scipy.spatial.transform import Rotation
 
 from breastdce.errors import InputError
 from breastdce.geometry import Grid
 from breastdce.io import inspect, read_exam, read_image, write_nifti
+from scanners import GRID, TIMES_S, VALUES, assert_known
 
 STEPS_LPS = (GRID.axes_lps * GRID.spacing_mm)[:, ::-1]  # columns i, j, k
 TO_RAS = np.diag([-1, -1, 1, 1]) @ np.block([[STEPS_LPS, GRID.origin_lps[:, None]], [np.array([0, 0, 0, 1])]])

@@ -15,6 +15,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 from scanners.forms import SYNTAXES, Form, images_of
 
+CLEAN = Form()
 _GROUPS = {  # functional group: {its attribute: the classic one}
     "PixelMeasuresSequence": {"PixelSpacing": "PixelSpacing", "SliceThickness": "SliceThickness"},
     "PlaneOrientationSequence": {"ImageOrientationPatient": "ImageOrientationPatient"},
@@ -31,7 +32,7 @@ _GROUPS = {  # functional group: {its attribute: the classic one}
 }
 
 
-def write_study(folder, form=Form(), images=None):
+def write_study(folder, form=CLEAN, images=None):
     """Returns the path to read."""
     save(folder, images_of(form) if images is None else images, form)
     if not form.zipped:
@@ -41,7 +42,7 @@ def write_study(folder, form=Form(), images=None):
     return Path(archive)
 
 
-def save(folder, images, form=Form()):
+def save(folder, images, form=CLEAN):
     """Files get names that say nothing and no extension. Returns each image's file."""
     files = defaultdict(list)
     for number, image in enumerate(images):

@@ -7,7 +7,7 @@ import math
 import struct
 import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import SimpleITK as sitk
@@ -19,7 +19,7 @@ from breastdce.io.volume_file import Unreadable, VolumeFile, even_times, header_
 from breastdce.threads import in_parallel
 
 # The fields that we use: their type and offset in a NIfTI-1 header, then in a NIfTI-2 one.
-_FIELDS = {
+_FIELDS: dict[str, tuple[Any, ...]] = {
     "sizeof_hdr": ("i4", 0, "i4", 0),
     "magic": ("S4", 344, "S4", 4),
     "dim": ("8i2", 40, "8i8", 16),

@@ -109,7 +109,7 @@ def _steps(fields: dict[str, str], directions: list[list[float]], spatial: list[
     else:
         raise Unreadable("gives no voxel size. Save it again with its geometry.")
     if len(steps) == 2:
-        normal = np.cross(*steps)
+        normal = np.cross(steps[0], steps[1])
         steps.append((normal / max(float(np.linalg.norm(normal)), 1e-12)).tolist())
     return np.array(steps).T
 

@@ -14,7 +14,8 @@ from breastdce.io.found import counted, listed
 SQUARE_VOX, MOST_SLICES = 4, 12
 TISSUE_FRACTION = 0.1  # of the bright signal; darker voxels are air or noise
 PLAUSIBLE_GAIN = (0.8, 1.25)  # real exams with one gain give 1.0 to 1.1
-LEAST_UPTAKE = 1.25  # the brightest tissue of a post-contrast phase, over that of a pre-contrast one
+TISSUE_PERCENTILES = np.array([50, 75, 90, 97, 99, 99.9])
+LEAST_UPTAKE = 1.2  # real exams give 1.24 or more from pre-contrast, and up to 1.09 from one later phase to another
 
 
 def check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[str]:
@@ -46,9 +47,18 @@ def check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[s
 
 
 def shows_uptake(phases: Sequence[sitk.Image]) -> bool:
-    """Whether a later phase is as much brighter than the first as contrast makes it."""
-    bright = [np.percentile(_samples(image), 99.9) for image in phases]
-    return bool(max(bright[1:]) > LEAST_UPTAKE * bright[0])
+    """Whether a later phase is as much brighter than the first as contrast makes it.
+
+    Several levels of brightness are compared, since fat or inflowing blood can outshine what enhances.
+    """
+    first = _samples(phases[0])
+    percentiles = 100 - _tissue(first).mean() * (100 - TISSUE_PERCENTILES)
+    least = LEAST_UPTAKE * np.percentile(first, percentiles)
+    return any(np.any(np.percentile(_samples(image), percentiles) > least) for image in phases[1:])
+
+
+def _tissue(samples: np.ndarray) -> np.ndarray:
+    return samples > TISSUE_FRACTION * max(np.percentile(samples, 99), 0)
 
 
 def _samples(image: sitk.Image) -> np.ndarray:
@@ -64,5 +74,5 @@ def _samples(image: sitk.Image) -> np.ndarray:
 
 def _gain(before: np.ndarray, after: np.ndarray) -> float:
     """The ratio of signal in the quarter of the tissue that enhances least: fat, whether bright or suppressed."""
-    tissue = before > TISSUE_FRACTION * max(np.percentile(before, 99), 0)
+    tissue = _tissue(before)
     return float(np.percentile(after[tissue] / before[tissue].astype(float), 25)) if tissue.any() else 1.0

@@ -171,4 +171,4 @@ def _reason(stack: Stack, chosen: PhaseSet | None, key: str, rival: PhaseSet | N
         ours = _drawbacks(chosen)
         drawback = next((text for text, value in _drawbacks(rival).items() if value > ours[text]), "it is a later echo")
         return f"part of candidate {key}; {drawback}"
-    return f"only one phase, whose {difference(chosen.stacks[0], stack) or 'grid'} differs from the exam's"
+    return f"only one phase, whose {difference(chosen.stacks[0], stack) or 'grid or name'} differs from the exam's"

@@ -42,7 +42,7 @@ def stamp(volume: Volume, clock: str) -> float | None:
 
 
 def timeline(volumes: Sequence[Volume], *, trigger_first: bool = False, in_given_order: bool = False) -> Timeline:
-    """A clock orders the series, but cannot overrule the order within one, temporal indices or the names' order."""
+    """A clock orders the series, but cannot overrule the order within one, the scanner's counting or the names."""
     numbered = list(volumes) if in_given_order else _by_number(volumes)
     for clocks, times_s in _readings(numbered, trigger_first):
         order = sorted(range(len(numbered)), key=times_s.__getitem__)
@@ -88,6 +88,9 @@ def named_phase(volume: Volume) -> int:
 def _allows(ordered: list[Volume], numbered: list[Volume]) -> bool:
     if _indexed(ordered):
         return ordered == _by_number(ordered)
+    counts = [volume.first.acquisition_number or 0 for volume in numbered]
+    if all(earlier < later for earlier, later in pairwise(counts)):  # two countings agree
+        return ordered == numbered
     rank = {volume: index for index, volume in enumerate(numbered)}
     last: dict[Stack, int] = {}
     for volume in ordered:

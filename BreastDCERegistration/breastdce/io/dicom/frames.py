@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from pydicom import uid
 
@@ -21,6 +22,7 @@ from breastdce.io.files import File
 ENHANCED_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 MR_CLASSES = (uid.MRImageStorage, *ENHANCED_CLASSES)
 PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, "")
+LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without a preamble starts
 _FUNCTIONAL_GROUPS = (
     "UnassignedSharedConvertedAttributesSequence",
@@ -213,7 +215,7 @@ def _pixels(tags: Tags, header: Header, file_size: int) -> Pixels:
     plain = range(start, min(start + length, file_size)) if syntax in PLAIN_SYNTAXES and length != UNSTATED else None
     allocated = tags.integer("BitsAllocated") or 0
     stored = min(tags.integer("BitsStored") or allocated, allocated)
-    lossy = tags.text("LossyImageCompression") == "01" or syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+    lossy = tags.text("LossyImageCompression") == "01" or syntax in LOSSY_SYNTAXES
     return Pixels(syntax, plain, allocated, stored, bool(tags.integer("PixelRepresentation")), lossy)
 
 
@@ -231,17 +233,17 @@ def _frame(file: File, index: int | None, tags: Tags, series: Series, class_uid:
         index,
         class_uid,
         tags.text("SOPInstanceUID"),
-        series,
-        kind_in(tags, vendor, series.description),
-        _protocol(tags, vendor),
-        Plane(shape, spacing, orientation, thickness_mm),
+        _shared(series),
+        _kind_in(tags, vendor, series.description),
+        _shared(_protocol(tags, vendor)),
+        _shared(Plane(shape, spacing, orientation, thickness_mm)),
         position,
         tags.text("FrameOfReferenceUID"),
         tags.integer("TemporalPositionIndex", "TemporalPositionIdentifier"),
         tags.integer("AcquisitionNumber"),
         tags.integer("InstanceNumber"),
-        stamps_of(tags, vendor),
-        pixels,
+        _shared(stamps_of(tags, vendor)),
+        _shared(pixels),
         truncated=pixels.plain is not None and end > len(pixels.plain),
         slope=tags.number("RescaleSlope") or 1.0,
         intercept=tags.number("RescaleIntercept") or 0.0,
@@ -249,7 +251,13 @@ def _frame(file: File, index: int | None, tags: Tags, series: Series, class_uid:
     )
 
 
-def kind_in(tags: Tags, vendor: Vendor, description: str) -> Kind:
+@lru_cache(maxsize=64, typed=True)
+def _shared(value: Any) -> Any:
+    """One object for equal values. Neighbouring frames differ in little, and there can be 200,000 of them."""
+    return value
+
+
+def _kind_in(tags: Tags, vendor: Vendor, description: str) -> Kind:
     image_type = (tags.words("FrameType") or tags.words("ImageType")) + tags.words("ComplexImageComponent")
     if tags.number(*vendor.component):
         image_type.append("PHASE")

@@ -37,6 +37,8 @@ _DIXON_TYPES = {
 }
 _DIXON_NAMES = {"water": r"^WATER:|_W$", "in-phase": r"^InPhase:|_in$", "opposed-phase": r"^OutPhase:|_opp$"}
 _DIXON_NAMES["fat"] = r"^FAT:|_F$"
+_OTHER_WEIGHTING = re.compile(r"(?<![a-z])(t2w?|stir|tirm|flair|dwi|adc|diffusion)(?![a-z\d])", re.IGNORECASE)
+_DYNAMIC = re.compile(r"t1|dyn|dce|pre|post|ph\d", re.IGNORECASE)
 _NO_FAT_SUPPRESSION = re.compile(r"(?<![a-z])(no|non|wo|without)[-_ ]?(fs|fat[-_ ]?sat)", re.IGNORECASE)
 
 
@@ -71,6 +73,8 @@ def kind_of(image_type: tuple[str, ...], description: str, echo: int, weighting:
     reasons += [reason for reason, marks in _BY_TYPE.items() if stems & marks]
     reasons += [f"{reason}, by its name" for reason, marks in _BY_NAME.items() if words & marks]
     reasons += ["a subtraction, by its name"] * bool(_GE_SUBTRACTION.search(description))
+    if _OTHER_WEIGHTING.search(description) and not _DYNAMIC.search(description):
+        reasons.append(weighting or "not T1-weighted, by its name")
     return Kind(frozenset(tokens), next(iter(dixon), ""), echo, next(iter(reasons), weighting))
 
 

@@ -63,7 +63,7 @@ def sets_of(stacks: Sequence[Stack]) -> list[PhaseSet]:
         buckets[stack.first.series.study, stack.first.kind].append(PhaseSet([stack]))
     found = []
     for sets in buckets.values():
-        for belongs in (_named_alike_in_one_place, _same_matrix_in_one_place, _stray_namesake):
+        for belongs in (_named_alike_in_one_place, _renamed_in_one_place, _stray_namesake):
             sets = _joined(sets, belongs)
         found += [part for whole in sets for part in _sittings(whole)]
     return sorted(found, key=lambda each: (each.first.series.study, each.first.series.number or 0))
@@ -126,6 +126,16 @@ def _named_alike_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
     return _named_alike(old, new) and _same_matrix_in_one_place(old, new)
 
 
+def _renamed_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
+    """Names may differ. But an exam that has a pre-contrast phase takes in only what is called post-contrast."""
+    for exam, single in ((old, new), (new, old)):
+        has_baseline = any(names.says_before_contrast(stack.first.series.description) for stack in exam.stacks)
+        is_stranger = single.volume_count == 1 and not names.says_after_contrast(single.first.series.description)
+        if has_baseline and exam.volume_count >= WHOLE_EXAM_PHASES and is_stranger:
+            return False
+    return _same_matrix_in_one_place(old, new)
+
+
 def _stray_namesake(old: PhaseSet, new: PhaseSet) -> bool:
     """A single volume on another grid, but with the exam's name and protocol."""
     says_something = bool(old.first.series.description or old.first.protocol.repetition_ms)
@@ -185,10 +195,12 @@ def _with_equal_pixels(volumes: list[Volume], *, middle_only: bool) -> list[list
 def _completed(volumes: list[Volume]) -> list[Volume]:
     """Put a volume that has only some of another's slices on that one's grid, so that the rest count as missing.
 
-    Several series that agree on a thinner slab were planned so, and stay as they are.
+    A series that is thinner at both ends was planned so, as were several that agree on a slab. They stay as they are.
     """
     fullest = max(volumes, key=lambda volume: len(volume.slices))
     laid = {v: v.within(fullest) for v in volumes if v.grid.shape != fullest.grid.shape}
-    slabs = Counter(tuple(on_grid.slices) for v, on_grid in laid.items() if on_grid and v.stack is not fullest.stack)
-    short = {v: on_grid for v, on_grid in laid.items() if on_grid and slabs[tuple(on_grid.slices)] < 2}
+    slabs = {v: tuple(on_grid.slices) for v, on_grid in laid.items() if on_grid and v.stack is not fullest.stack}
+    agreeing, last = Counter(slabs.values()), fullest.grid.shape[0] - 1
+    planned = {v for v, slab in slabs.items() if agreeing[slab] > 1 or (slab[0] > 0 and slab[-1] < last)}
+    short = {v: on_grid for v, on_grid in laid.items() if on_grid and v not in planned}
     return [short.get(volume, volume) for volume in volumes]

@@ -150,6 +150,9 @@ def _notes(volumes: list[Volume], headers: list[Tags]) -> list[str]:
     absent = sorted(set(range(1, min(max(*indices, stated), MOST_PHASES) + 1)) - indices)
     if len(indices) > 1 and absent:
         notes.append(f"The scanner's temporal position {listed(absent)} is not in the input.")
+    numbers = [volume.first.series.number or 0 for volume in volumes]
+    if numbers[0] > min(numbers) and not names.says_before_contrast(volumes[0].first.series.description):
+        notes.append(f"The first phase is series {numbers[0]}, though series {min(numbers)} has a lower number.")
     with_agent = [bool(tags.text("ContrastBolusAgent")) for tags in headers]
     named = sum(names.says_before_contrast(volume.first.series.description) for volume in volumes)
     before = max(with_agent.index(True) if any(with_agent) else 0, named if named < len(volumes) else 0)

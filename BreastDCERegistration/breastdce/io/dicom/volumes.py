@@ -52,9 +52,8 @@ class Volume:
     @property
     def cut_short(self) -> bool:
         """Whether it lacks a run of slices at one end, and nothing else. One slice is more likely a lost file."""
-        lacking, have = self.lacking, list(self.slices)
-        at_one_end = bool(lacking) and (lacking[0] > have[-1] or lacking[-1] < have[0])
-        return not self.flaw and at_one_end and len(lacking) > 1
+        lacking, have = [] if self.flaw else self.lacking, list(self.slices)
+        return len(lacking) > 1 and (lacking[0] > have[-1] or lacking[-1] < have[0])
 
     def where(self, indices: list[int]) -> str:
         """Slices, with their coordinate along the patient axis that the stack follows most nearly."""
