@@ -10,7 +10,6 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, ndimage
 
-from breastdce.breast import find_breast
 from breastdce.bspline import SplineField, spline_axes
 from breastdce.pyramid import Pyramid
 from breastdce.result import MAP_VOXEL_MM, BreastRegion, Map
@@ -26,7 +25,7 @@ PAIR_DISTANCES_MM = (6.0, 15.0)
 SAME_TISSUE = (0.3, 0.2, 0.12, 0.08, 0.06)  # for each round, the unexplained log ratio at which a pair counts a quarter
 
 
-def estimate_bias(reference: Pyramid, breast: BreastRegion | None = None) -> Map:
+def estimate_bias(reference: Pyramid, breast: BreastRegion) -> Map:
     """The shading B, up to a constant factor, on a coarse grid. It is flat where the image gives no evidence.
 
     Two nearby voxels of one tissue differ by the shading alone, whereas fat and gland differ by a step. So log B is
@@ -35,7 +34,7 @@ def estimate_bias(reference: Pyramid, breast: BreastRegion | None = None) -> Map
     """
     level = reference.level(MAP_VOXEL_MM)
     grid = level.grid
-    inside = ((breast or find_breast(reference)).both.on(grid) > 0.5) & (level.values > 0) & (level.valid > 0.99)
+    inside = (breast.both.on(grid) > 0.5) & (level.values > 0) & (level.valid > 0.99)
     inside = ndimage.minimum_filter(inside, 3)  # the outermost voxels hold skin and air
     spline = SplineField.zero(grid, spline_axes(grid, np.maximum(KNOT_MM, grid.extent_mm / MOST_SPANS)))
     bases, coefficients = spline.bases(grid.positions_mm), spline.coefficients[0]
@@ -43,11 +42,11 @@ def estimate_bias(reference: Pyramid, breast: BreastRegion | None = None) -> Map
         (box,) = ndimage.find_objects(inside.view(np.uint8))
         logs = np.log(np.where(inside, level.values, 1)[box])
         box_bases = [basis[part] for basis, part in zip(bases, box, strict=True)]
+        lags = np.maximum(np.round(np.divide.outer(PAIR_DISTANCES_MM, grid.spacing_mm)), 1).astype(int)
         pairs = [
-            _Pairs(logs, inside[box], box_bases, axis, max(1, round(distance_mm / grid.spacing_mm[axis])))
-            for axis in range(3)
-            for distance_mm in PAIR_DISTANCES_MM
-            if logs.shape[axis] > max(1, round(distance_mm / grid.spacing_mm[axis]))
+            _Pairs(logs, inside[box], box_bases, axis, lag)
+            for (_, axis), lag in np.ndenumerate(lags)
+            if lag < logs.shape[axis]
         ]
         units = np.eye(coefficients.size, dtype=np.float32)
         bending = BendingEnergy(spline, STIFFNESS / grid.spacing_mm.prod()).apply(
@@ -82,14 +81,7 @@ class _Pairs:
         right += along_axes(weights * self._log_ratios, transposed(self._bases)).ravel()
 
 
-def compensation(
-    bias: Map,
-    motion: SplineField,
-    fixed: Pyramid | None = None,
-    moving: Pyramid | None = None,
-    *,
-    moving_is_later: bool = True,
-) -> Map:
+def compensation(bias: Map, motion: SplineField, fixed: Pyramid, moving: Pyramid, *, moving_is_later: bool) -> Map:
     """The factor B(x) / B(x + u) for the corrected phase, within bounds. `moving` is that phase, uncorrected.
 
     Uptake only brightens. So where the factor would make the later phase darker than the earlier one, the shading
@@ -99,12 +91,10 @@ def compensation(
     displacement_mm = motion.on(grid)
     index = np.indices(grid.shape, np.float32) + displacement_mm / grid.spacing_mm[:, None, None, None]
     ratio = bias.values / ndimage.map_coordinates(bias.values, index, order=1, mode="nearest")
-    if fixed is not None and moving is not None:
-        moved, _ = warp(moving.level(MAP_VOXEL_MM), displacement_mm)
-        levelling = np.divide(fixed.level(MAP_VOXEL_MM).values, moved, out=np.ones_like(moved), where=moved > 0)
-        ratio = (
-            np.maximum(ratio, np.minimum(levelling, 1))
-            if moving_is_later
-            else np.minimum(ratio, np.maximum(levelling, 1))
-        )
+    moved, _ = warp(moving.level(MAP_VOXEL_MM), displacement_mm)
+    levelling = np.divide(fixed.level(MAP_VOXEL_MM).values, moved, out=np.ones_like(moved), where=moved > 0)
+    if moving_is_later:
+        ratio = np.maximum(ratio, np.minimum(levelling, 1))
+    else:
+        ratio = np.minimum(ratio, np.maximum(levelling, 1))
     return Map(grid, np.clip(ratio, 1 / LARGEST_RATIO, LARGEST_RATIO))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from breastdce.methods import Estimate
 from breastdce.progress import Progress
 from breastdce.pyramid import Pyramid
@@ -11,9 +9,9 @@ from breastdce.settings import Settings
 from breastdce.settings.bayesian import BayesianSettings
 from breastdce.stages.search import Scale, through_scales
 
-REACH_VOX = 3  # of every scale but the coarsest, which covers the whole search range
+REACH = 1.0  # in voxels of the scale before; the coarsest scale covers the whole search range
 KNOT_GROWTH = 0.6  # knot spacing grows with this power of the scale's size
-SMOOTHNESS_GROWTH = 1.5
+SMOOTHNESS_GROWTH = 2.5  # and the weight of bending with this one
 
 
 def estimate(
@@ -24,7 +22,7 @@ def estimate(
 
 
 def schedule(settings: BayesianSettings, *, rough: bool = False) -> tuple[Scale, ...]:
-    """The rounds of Table 2, and then the passes that settle the motion below the voxel."""
+    """The rounds of Table 2, coarsest first. A rough estimate leaves out the finest, which is most of the work."""
     scales = []
     for coarser in reversed(range(settings.scales)):
         size = settings.scale_ratio**coarser
@@ -34,11 +32,10 @@ def schedule(settings: BayesianSettings, *, rough: bool = False) -> tuple[Scale,
                 voxel_mm=voxel_mm,
                 window_mm=settings.window_mm * size,
                 node_mm=settings.node_spacing_mm * size,
-                reach_mm=min(REACH_VOX * voxel_mm, settings.search_mm) if scales else settings.search_mm,
+                reach_mm=min(REACH * scales[-1].voxel_mm, settings.search_mm) if scales else settings.search_mm,
                 knot_mm=settings.knot_spacing_mm * size**KNOT_GROWTH,
                 smoothness=settings.smoothness * size**SMOOTHNESS_GROWTH,
+                subvoxel_passes=settings.subvoxel_passes,
             )
         )
-    if rough:
-        scales = scales[:-1] or scales
-    return (*scales, replace(scales[-1], reach_mm=0, passes=settings.subvoxel_passes))
+    return tuple(scales[:-1] if rough and len(scales) > 1 else scales)

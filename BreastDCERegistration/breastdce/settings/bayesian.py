@@ -18,16 +18,16 @@ class BayesianSettings(Group):
         choices=SIMILARITIES,
     )
     search_mm: float = setting(25.0, "The largest motion looked for, along each axis.", within=(1, 60))
-    scales: int = setting(4, "The number of scales from coarse to fine.", within=(1, 8))
-    scale_ratio: float = setting(1.6, "How much coarser each scale is than the next.", within=(1.1, 3))
+    scales: int = setting(3, "The number of scales from coarse to fine.", within=(1, 8))
+    scale_ratio: float = setting(2.0, "How much coarser each scale is than the next.", within=(1.1, 3))
     voxel_mm: float = setting(
         1.5, "The working voxel at the finest scale. Slice by slice, half of it is used.", within=(0.2, 8)
     )
-    window_mm: float = setting(11.0, "The width of the similarity window at the finest scale.", within=(1, 40))
+    window_mm: float = setting(13.0, "The width of the similarity window at the finest scale.", within=(1, 40))
     node_spacing_mm: float = setting(
-        7.5, "The distance between motion estimates (delta x) at the finest scale.", within=(0.5, 40)
+        9.0, "The distance between motion estimates (delta x) at the finest scale.", within=(0.5, 40)
     )
-    iterations: int = setting(4, "Bayesian updates (Eq 7) at each scale.", within=(0, 50))
+    iterations: int = setting(3, "Bayesian updates (Eq 7) at each scale.", within=(0, 50))
     sigma_vox: float = setting(
         2.0, "How far neighbours' motions may differ (sigma_u of Eq 5), in working voxels.", within=(0.05, 50)
     )
@@ -38,7 +38,7 @@ class BayesianSettings(Group):
         16.0, "The distance between spline control points at the finest scale.", within=(4, 200)
     )
     smoothness: float = setting(
-        1000.0, "The weight of the bending energy (rho of Eq 12) at the finest scale, in mm^4.", within=(0.01, 1e7)
+        500.0, "The weight of the bending energy (rho of Eq 12) at the finest scale, in mm^4.", within=(0.01, 1e7)
     )
-    subvoxel_passes: int = setting(3, "Further passes at the finest scale, one voxel in reach.", within=(0, 20))
+    subvoxel_passes: int = setting(3, "Further passes at each scale, one voxel in reach.", within=(0, 20))
     flatten: bool = setting(True, "Even out local brightness and contrast before comparing the images.")

@@ -9,6 +9,8 @@ import numpy as np
 from breastdce.geometry import Grid
 from breastdce.separable import along_axes
 
+WIDEST_HALF_WINDOW = 19  # so that a 16-bit counter can hold all of a window's voxels
+
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
@@ -25,7 +27,7 @@ class Lattice:
         shape = np.array(grid.shape)
         moves = (shape > 1) & [not slicewise, True, True]
         stride = np.clip(np.round(node_mm / grid.spacing_mm), 1, np.maximum(shape // 3, 1))
-        half_window = np.clip(np.round((window_mm / grid.spacing_mm - 1) / 2), 1, shape)
+        half_window = np.clip(np.round((window_mm / grid.spacing_mm - 1) / 2), 1, np.minimum(shape, WIDEST_HALF_WINDOW))
         radius = np.clip(np.round(reach_mm / grid.spacing_mm), 1, np.maximum(shape // 2, 1))
         return cls(
             grid, np.where(moves, stride, 1).astype(int), half_window.astype(int) * moves, radius.astype(int) * moves

@@ -11,7 +11,7 @@ import numpy as np
 
 from breastdce.stages.lattice import Lattice
 
-LEAST_CURVATURE = 0.02  # of the mean; it holds a node to its candidate in directions where the scores are level
+LEAST_CURVATURE = 0.01  # of the mean; it holds a node to its candidate in directions where the scores are level
 
 # The value, slope and curvature of the quadratic that best fits three scores in a row.
 _FITS = np.array([[1 / 3, 1 / 3, 1 / 3], [-1 / 2, 0, 1 / 2], [1, -2, 1]])

@@ -24,10 +24,9 @@ from breastdce.stages.similarity import similarities
 from breastdce.stages.solver import solve
 from breastdce.warp import warp
 
-FLATTENING_VOX = 1.5  # the sigma over which brightness and contrast are evened out
+FLATTENING_VOX, LEAST_FLATTENING_MM = 1.5, 8.0  # the sigma over which brightness and contrast are evened out
 FAINT = 0.02  # contrast below this share of bright tissue's signal is not amplified
-OUTLIER_VOX = 1.0  # a node that the spline misses by this much counts half
-FITS = 2
+OUTLIER_VOX = 2.0  # a node that the spline misses by this much counts half
 SOLVER_STEPS = 20
 MOST_SCORES = 1 << 26  # at once, or else eight for each voxel of the image
 
@@ -42,41 +41,42 @@ class Scale:
     reach_mm: float
     knot_mm: float
     smoothness: float
-    passes: int = 1
+    subvoxel_passes: int = 0  # after the search proper, each with a reach of one voxel
+    both_ways: bool = True  # also score with the images' roles swapped, which doubles the work
 
 
-_START = (Scale(6, 30, 24, 25, 36, 1e4), Scale(3, 21, 21, 9, 30, 1e3))
+_START = Scale(voxel_mm=6, window_mm=30, node_mm=24, reach_mm=25, knot_mm=36, smoothness=1e4, both_ways=False)
 _START_SETTINGS = BayesianSettings(similarity="ncc", iterations=3)
 
 
-def search(fixed: Pyramid, moving: Pyramid, progress: Progress | None = None, *, scales: int = 2) -> SplineField:
+def search(fixed: Pyramid, moving: Pyramid, progress: Progress | None = None, *, scales: int = 1) -> SplineField:
     """A quick first estimate of motion up to 25 mm, good to a millimetre or two, for a method to start from."""
-    return through_scales(fixed, moving, _START[:scales], _START_SETTINGS, progress or Progress())
+    return through_scales(fixed, moving, (_START,) * scales, _START_SETTINGS, progress or Progress())
 
 
 def through_scales(
     fixed: Pyramid, moving: Pyramid, scales: tuple[Scale, ...], settings: BayesianSettings, progress: Progress
 ) -> SplineField:
     """Search at each scale in turn for the motion that the coarser ones left."""
-    field, done, total = SplineField.zero(fixed.grid), 0, sum(scale.passes for scale in scales)
+    field, done, total = SplineField.zero(fixed.grid), 0, sum(1 + scale.subvoxel_passes for scale in scales)
     for scale in scales:
         # A window within one slice needs smaller voxels to hold as many of them.
         flat = fixed.slicewise or min(fixed.grid.shape) == 1
         voxel_mm = scale.voxel_mm / 2 if flat else scale.voxel_mm
         still, moved = _comparable(fixed.level(voxel_mm), moving.level(voxel_mm), fixed.slicewise, settings.flatten)
-        lattice = Lattice.over(
-            still.grid,
-            node_mm=scale.node_mm,
-            window_mm=scale.window_mm,
-            reach_mm=scale.reach_mm,
-            slicewise=fixed.slicewise,
-        )
-        _check_size(lattice, fixed)
         knot_mm = np.maximum(scale.knot_mm, 2 * fixed.grid.spacing_mm)
         field = field.refitted(spline_axes(fixed.grid, knot_mm, slicewise=fixed.slicewise))
-        for _ in range(scale.passes):
+        for reach_mm in (scale.reach_mm, *[0] * scale.subvoxel_passes):
+            lattice = Lattice.over(
+                still.grid,
+                node_mm=scale.node_mm,
+                window_mm=scale.window_mm,
+                reach_mm=reach_mm,
+                slicewise=fixed.slicewise,
+            )
+            _check_size(lattice, fixed)
             share = progress.part(done / total, (done + 1) / total)
-            residual_mm, weight = _residual_motion(still, moved, field, lattice, settings, share)
+            residual_mm, weight = _residual_motion(still, moved, field, lattice, settings, scale.both_ways, share)
             field = unfolded(_fitted(field, lattice, residual_mm, weight, scale.smoothness))
             done += 1
     return field
@@ -98,7 +98,7 @@ def _comparable(fixed: Level, moving: Level, slicewise: bool, flatten: bool) -> 
     local form of the bias correction that section 8 allows at this point, keeps both from holding the search back.
     """
     grid = fixed.grid
-    sigma_mm = FLATTENING_VOX * grid.spacing_mm[1:].min() * np.array([not slicewise, 1, 1])
+    sigma_mm = max(FLATTENING_VOX * grid.spacing_mm[1:].min(), LEAST_FLATTENING_MM) * np.array([not slicewise, 1, 1])
     bright = np.percentile(np.abs(fixed.values[::2, ::2, ::2]), 99) or np.abs(fixed.values).max() or 1
 
     def prepared(level: Level) -> Level:
@@ -113,7 +113,13 @@ def _comparable(fixed: Level, moving: Level, slicewise: bool, flatten: bool) -> 
 
 
 def _residual_motion(
-    fixed: Level, moving: Level, field: SplineField, lattice: Lattice, settings: BayesianSettings, progress: Progress
+    fixed: Level,
+    moving: Level,
+    field: SplineField,
+    lattice: Lattice,
+    settings: BayesianSettings,
+    both_ways: bool,
+    progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Table 1, between the fixed image and the moving one as `field` corrects it. Returns what `summits` does."""
     progress(0, "Comparing windows")
@@ -121,7 +127,7 @@ def _residual_motion(
     # A voxel counts only if its next neighbours are data too; otherwise the border would attract the search.
     usable = ndimage.minimum_filter(inside * fixed.valid > 0.5, np.where(lattice.radius, 3, 1), mode="constant")
     scores = similarities(fixed.values, warped, usable, lattice, settings.similarity)
-    if lattice.radius.max() <= 1:
+    if both_ways:
         # What enters a window on one side differs from what leaves on the other, which tilts the scores by a
         # fraction of a voxel. With the images' roles swapped the tilt is the opposite, so the sum has none.
         progress(0.3, "Comparing windows")
@@ -146,7 +152,7 @@ def _fitted(
     step_mm = np.einsum("ab...,b...->a...", field.jacobian(at_mm), residual_mm)  # u(x + d) + d - u(x), to first order
     target_mm = field.on(nodes) + step_mm
     weight = weight * np.float32(nodes.spacing_mm.prod())
-    for refit in range(FITS):
+    for refit in (False, True):
         miss_mm = field.on(nodes) - target_mm
         trust = 1 / (1 + refit * (miss_mm**2).sum(0) / np.float32(OUTLIER_VOX * lattice.grid.spacing_mm[1:].min()) ** 2)
         data = DataTerm(field, at_mm, trust * weight, trust * np.einsum("ab...,b...->a...", weight, miss_mm))

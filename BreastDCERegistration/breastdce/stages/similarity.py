@@ -18,7 +18,7 @@ _MI, _NMI, _NCC, _L1, _L2 = range(len(SIMILARITIES))
 
 BINS = 8  # for each image; a window has too few voxels to fill more, and the kernel packs exactly this many
 BINNED_DEVIATIONS = 2.0  # the bins cover this many standard deviations on either side of the local mean
-FAINTEST = 0.3  # a window whose standard deviation is below this is blank
+FAINTEST = 0.35  # a window whose standard deviation is below this is blank
 FEWEST_SHARE = 0.2  # of a window's voxels must be usable
 _SHARES = 32  # a moving voxel is split between its two nearest bins in this many parts
 
@@ -28,9 +28,8 @@ def similarities(
 ) -> np.ndarray:
     """S(r, u), shaped `(*candidates, *nodes)`. It is zero for every u at a node that has nothing to compare.
 
-    The images are float32 on `lattice.grid`, scaled so that faint but useful contrast is about 1. Only the
-    fixed voxels that are
-    `usable` count. Beyond its border, the moving image repeats its outermost voxels.
+    The images are float32 on `lattice.grid`, scaled so that faint but useful contrast is about 1. Only the fixed
+    voxels that are `usable` count. Beyond its border, the moving image repeats its outermost voxels.
     """
     margin = lattice.half_window + lattice.radius
     count, fixed_mean, fixed_deviation = _local_statistics(fixed, usable, lattice, lattice.half_window)
