@@ -19,6 +19,7 @@ WINDOW_MM = 7.0  # the sigma of each window, and the distance between windows
 STRONG_UPTAKE = 0.2  # the rise in log signal at which a voxel counts half
 BROAD_WINDOW_MM = 14.0
 FAINTEST_DETAIL = 0.003  # in log signal; two images that are flatter than this agree
+_IDENTITY = np.eye(3, dtype=np.float32)[:, :, None, None, None]
 _PAIRS = [(row, column) for row in range(3) for column in range(row + 1)]
 
 
@@ -29,7 +30,7 @@ class Match:
     correlation: np.ndarray
     mismatch: np.ndarray  # 0 where the same structures lie in both images, or none in either; 1 where unrelated ones do
     shift_mm: np.ndarray  # how far the structures still lie apart; it saturates at about a voxel
-    broad_shift_mm: np.ndarray  # the same over a wider window, which noise and uptake disturb less
+    proven_shift_mm: np.ndarray  # as much of it as neither noise nor uptake explains
 
 
 class Matcher:
@@ -71,20 +72,25 @@ class Matcher:
         for row, column in _PAIRS:
             normal[row, column] = normal[column, row] = pooled(slopes[row] * self._slopes[column])
         pull = np.stack([pooled(slope * detail) / gain - pooled(slope * self._detail) for slope in slopes])
-        trust = 1 / (left + noise)
-        broad = [blurred(each * trust, self._windows, BROAD_WINDOW_MM) for each in (normal, pull, noise + 0 * left)]
-        maps = [correlation, mismatch, _shift_mm(normal, pull, noise), _shift_mm(*broad)]
+        normal += (0.02 * np.trace(normal) + 0.1 * noise) * _IDENTITY  # where a window shows little, assume no shift
+        normal, pull = normal / (left + noise), pull / (left + noise)
+        shift_mm, narrow_mm = self._shift_mm(normal, pull, WINDOW_MM)
+        broad = (blurred(each, self._windows, BROAD_WINDOW_MM) for each in (normal, pull))
+        _, broad_mm = self._shift_mm(*broad, BROAD_WINDOW_MM)
+        # A broad window averages a little of the motion away. A narrow one sees more, but uptake misleads it more.
+        maps = [correlation, mismatch, shift_mm, np.maximum(1.2 * broad_mm, 0.5 * narrow_mm)]
         return Match(*interpolated(np.stack(maps), self._windows, self._grid))
+
+    def _shift_mm(self, normal: np.ndarray, pull: np.ndarray, window_mm: float) -> tuple[np.ndarray, np.ndarray]:
+        """The length of the least-squares shift, and what is left of it beyond the reach of noise."""
+        minors = cofactors(normal)
+        inverse = minors / (minors[0] * normal[0]).sum(0)
+        length2 = ((inverse * pull).sum(1) ** 2).sum(0)
+        voxels = np.clip(2 * np.sqrt(np.pi) * window_mm / self._grid.spacing_mm, 1, self._grid.shape).prod()
+        variance = sum(inverse[axis, axis] for axis in range(3) if self._grid.shape[axis] > 1) / voxels
+        return np.sqrt(length2), np.sqrt(np.maximum(length2 - 4 * variance, 0))
 
     def _logarithm(self, values: np.ndarray) -> np.ndarray:
         """Offset by the typical signal, so that noise in dark fat is not magnified."""
         values = np.maximum(values, 0)
         return np.log1p(values / np.float32(np.median(values[self._tissue]) + 1e-20))
-
-
-def _shift_mm(normal: np.ndarray, pull: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The length of the least-squares shift, held back along directions in which the window shows little."""
-    damping = 0.02 * np.trace(normal) + 0.1 * noise
-    damped = normal + damping * np.eye(3)[:, :, None, None, None]
-    minors = cofactors(damped)
-    return np.linalg.norm((minors * pull).sum(1), axis=0) / (minors[0] * damped[0]).sum(0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +18,24 @@ from breastdce.separable import blurred
 from breastdce.verdict import BreastFigures, Verdict
 
 STILL_MM = 0.5
-BROAD_SHIFT_SHARE = 0.85  # of the true motion: a wide window averages some of it away
 
-# Each sign of error is divided by its limit, and their sum is the doubt. A doubt of 1 means about 2 mm of error.
-SHIFT_LIMIT_MM, MISMATCH_LIMIT, ROUND_TRIP_LIMIT_MM = 1.5, 0.6, 6.0
-REGION_DOUBT = 1.8  # higher in an enhancing region, where uptake itself looks like a mismatch
-LEAST_CORRELATION = 0.55  # in the best matched quarter of a breast
+# In the best matched quarter of a breast. It takes less to see that nothing moved than to vouch for a correction.
+LEAST_CORRELATION, LEAST_STILL_CORRELATION = 0.78, 0.65
 MOST_VOLUME_CHANGE = 0.25
 MOST_LOST = 0.5
+SMALL_REGION_ML = 0.2  # smaller regions are mostly bits of vessel. They are many, so one must look worse to count.
+
+
+class _Limits(NamedTuple):
+    """Each sign of error is divided by its limit, and the sum is the doubt. A doubt of 1 means about 2 mm of error."""
+
+    shift_mm: float
+    mismatch: float
+    round_trip_mm: float
+
+
+IN_BREAST = _Limits(1.6, 0.32, 6.5)
+IN_REGION = _Limits(1.1, 1.0, 7.0)  # uptake itself looks like a mismatch, so the proven shift counts most
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +56,7 @@ def judge(
     """Say whether a phase is still, corrected or unreliable. Both pyramids are uncorrected, on the reference grid."""
     evidence = gather(fixed, moving, forward, consistency, breast, moving_is_later)
     if _is_still(evidence):
-        figures = _figures(evidence, np.minimum(evidence.motion_mm, _shown_mm(evidence.before)), still=True)
+        figures = _figures(evidence, np.minimum(evidence.motion_mm, evidence.before.proven_shift_mm), still=True)
         return Verdict(
             "still", f"The breast moved by less than about {STILL_MM} mm, so the phase is kept as acquired.", figures
         )
@@ -60,11 +71,6 @@ def judge(
     return Verdict("unreliable", f"{reason} Compare with the phase as acquired.", figures, (x, y, z))
 
 
-def _shown_mm(match: Match) -> np.ndarray:
-    """The most motion that the images allow. A narrow window is twice as noisy, but sees what a wide one dilutes."""
-    return np.maximum(match.broad_shift_mm / BROAD_SHIFT_SHARE, match.shift_mm / 2)
-
-
 def _is_still(evidence: Evidence) -> bool:
     """Whether the phases match as acquired. Motion counts only where the images bear the field out, since a field
     also follows noise."""
@@ -72,35 +78,48 @@ def _is_still(evidence: Evidence) -> bool:
     doubt = _doubt(before, 0)
     for side in evidence.sides.values():
         mask = side & seen
-        if not mask.any() or not _is_related(before, mask) or np.percentile(doubt[mask], 90) > 1:
+        if mask.sum() <= (1 - MOST_LOST) * (side & evidence.breast).sum():
             return False
-    motion_mm = np.minimum(evidence.motion_mm, _shown_mm(before))
+        if _best_correlation(before, mask) < LEAST_STILL_CORRELATION or np.percentile(doubt[mask], 90) > 1:
+            return False
+    motion_mm = np.minimum(evidence.motion_mm, before.proven_shift_mm)
     return (
         max(np.percentile(motion_mm[seen], 99), evidence.by_region(motion_mm).max(initial=0)) < STILL_MM
-        and evidence.by_region(doubt).max(initial=0) < REGION_DOUBT
+        and _region_doubt(evidence, before, 0).max(initial=0) <= 1
     )
 
 
-def _is_related(match: Match, mask: np.ndarray) -> bool:
-    return bool(np.percentile(match.correlation[mask], 75) >= LEAST_CORRELATION)
+def _best_correlation(match: Match, mask: np.ndarray) -> float:
+    return float(np.percentile(match.correlation[mask], 75))
 
 
 def _doubt(match: Match, round_trip_mm: np.ndarray | float) -> np.ndarray:
-    return match.shift_mm / SHIFT_LIMIT_MM + match.mismatch / MISMATCH_LIMIT + round_trip_mm / ROUND_TRIP_LIMIT_MM
+    signs = match.shift_mm, match.mismatch, round_trip_mm
+    return sum(map(np.divide, signs, IN_BREAST))
+
+
+def _region_doubt(evidence: Evidence, match: Match, round_trip_mm: np.ndarray | float) -> np.ndarray:
+    signs = match.proven_shift_mm, match.mismatch, round_trip_mm
+    return evidence.by_region(sum(map(np.divide, signs, IN_REGION))) * _region_weights(evidence)
+
+
+def _region_weights(evidence: Evidence) -> np.ndarray:
+    volumes_ml = np.bincount(evidence.regions.ravel())[1:] * evidence.grid.voxel_ml
+    return np.sqrt(np.minimum(volumes_ml / SMALL_REGION_ML, 1))
 
 
 def _faults(evidence: Evidence) -> Iterator[_Fault]:
     """All that makes a phase unreliable, the gravest first."""
     after, doubt = evidence.after, _doubt(evidence.after, evidence.round_trip_mm)
     for side in evidence.sides.values():
-        if (evidence.lost & side).sum() > MOST_LOST * side.sum():
+        if (evidence.lost & side).sum() > MOST_LOST * (evidence.breast & side).sum():
             yield _Fault("Most of the breast is missing from this phase, above all {place}.", evidence.lost & side)
     sides = [side & evidence.seen for side in evidence.sides.values() if (side & evidence.seen).any()]
     for mask in sides:
-        if not _is_related(after, mask):
+        if _best_correlation(after, mask) < LEAST_CORRELATION:
             yield _Fault(
                 "This phase does not resemble the reference, least of all {place}. "
-                "It may be badly ghosted, have its slices out of order or come from another exam.",
+                "It may be very noisy or ghosted, have its slices out of order or come from another exam.",
                 (1 + doubt) * mask,
             )
     for mask in sorted(sides, key=lambda mask: -np.percentile(doubt[mask], 90)):
@@ -108,19 +127,20 @@ def _faults(evidence: Evidence) -> Iterator[_Fault]:
             doubtful = mask & (doubt > 1)
             share = f"In {doubtful.sum() / mask.sum():.0%} of {'one' if len(sides) > 1 else 'the'} breast"
             yield _Fault(f"{share} {_main_sign(evidence, doubtful)}, most of all {{place}}.", doubt * doubtful)
-    if (in_regions := evidence.by_region(doubt)).max(initial=0) > REGION_DOUBT:
+    if (in_regions := _region_doubt(evidence, after, evidence.round_trip_mm)).max(initial=0) > 1:
         region = evidence.regions == 1 + in_regions.argmax()
         yield _Fault(f"Around enhancing tissue {{place}}, {_main_sign(evidence, region)}.", region)
-    if (changes := np.abs(evidence.by_region(evidence.volume_ratio) - 1)).max(initial=0) > MOST_VOLUME_CHANGE:
-        region = evidence.regions == 1 + changes.argmax()
-        yield _Fault(f"The correction changes the volume of enhancing tissue {{place}} by {changes.max():.0%}.", region)
+    changes = np.abs(evidence.by_region(evidence.volume_ratio) - 1)
+    if (weighted := changes * _region_weights(evidence)).max(initial=0) > MOST_VOLUME_CHANGE:
+        change, region = changes[weighted.argmax()], evidence.regions == 1 + weighted.argmax()
+        yield _Fault(f"The correction changes the volume of enhancing tissue {{place}} by {change:.0%}.", region)
     if (folded := evidence.seen & (evidence.volume_ratio <= 0)).any():
         yield _Fault("The correction folds tissue over itself {place}.", folded)
 
 
 def _main_sign(evidence: Evidence, mask: np.ndarray) -> str:
     round_trip_mm = evidence.round_trip_mm[mask].mean()
-    if round_trip_mm / ROUND_TRIP_LIMIT_MM > _doubt(evidence.after, 0)[mask].mean():
+    if round_trip_mm / IN_BREAST.round_trip_mm > _doubt(evidence.after, 0)[mask].mean():
         return f"the forward and backward registrations disagree by {round_trip_mm:.1f} mm"
     return "the images still do not line up after correction"
 
