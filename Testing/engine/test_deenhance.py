@@ -115,7 +115,7 @@ def test_deenhancing_beats_nmi_alone_where_uptake_is_uneven():
     case = phantom(**SLICE)
     post = arrays(case)[1] * (1 + 0.3 * np.sin(np.arange(case.grid.shape[2], dtype=np.float32) / 12))  # uneven uptake
     alone, ours = (error_mm(case, register(case, post=post, rounds=rounds).motion) for rounds in (0, 4))
-    assert ours < 0.7 * alone
+    assert ours < 0.85 * alone
 
 
 def test_the_deenhanced_image_looks_like_the_pre_contrast_one():

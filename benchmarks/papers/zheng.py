@@ -126,7 +126,7 @@ def convergence(cases: list[Simulation], path: Path) -> Row:
         show(place, values, f"Difference: {title}", limits=(-40, 40), colours="RdBu_r")
     axes[0, 3].plot(errors.T, color="tab:blue", linewidth=0.8, alpha=0.6)
     axes[0, 3].axvline(settings.rounds + 0.5, color="0.6", linestyle=":")
-    axes[0, 3].set(xlabel="round (finer pixels after the dots)", ylabel="mean error, pixels", ylim=(0, None))
+    axes[0, 3].set(xlabel="round (finer after the dots)", ylabel="mean error, pixels", ylim=(0, None))
     save(figure, path, credit=True)
     return (
         "Mean error after the start and each round",
@@ -180,8 +180,15 @@ def real_exam(path: Path) -> list[Row]:
 
     breast = (exam.labels > 0) & pairs[0].valid & pairs[1].valid
     sizes = [f"{np.sqrt(np.mean(values[breast] ** 2)):.2f}" for values in differences]
+
+    def dark_signal(after: np.ndarray) -> float:
+        """Uptake only brightens, so what goes dark in the subtraction is motion or noise."""
+        return float(np.linalg.norm(np.minimum(ndimage.gaussian_filter(after - pre, (0, 1, 1))[breast], 0)))
+
+    left = [f"{100 * dark_signal(sitk.GetArrayFromImage(pair.corrected)) / dark_signal(post):.0f} %" for pair in pairs]
     return [
         ("Real exam, RMS difference in the breast: NMI alone, de-enhanced", "generally smaller", ", ".join(sizes)),
+        ("Real exam, dark signal left in the subtraction: likewise", "", ", ".join(left)),
         ("Real exam, change of the tumour's volume: likewise", "", ", ".join(map(volume_change, pairs))),
     ]
 

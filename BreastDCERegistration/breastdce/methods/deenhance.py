@@ -37,8 +37,8 @@ def estimate(
     """`rough` stays at one coarser resolution, and makes no map."""
     if rough:
         return Estimate(_last(fields(fixed, moving, settings.deenhance, progress, rough=True)))
-    motion = _last(fields(fixed, moving, settings.deenhance, progress.part(0, 0.7)))
-    return Estimate(motion, enhancement_map(fixed, moving, motion, settings.deenhance, progress.part(0.7, 1)))
+    motion = _last(fields(fixed, moving, settings.deenhance, progress.part(0, 0.6)))
+    return Estimate(motion, enhancement_map(fixed, moving, motion, settings.deenhance, progress.part(0.6, 1)))
 
 
 def fields(

@@ -15,7 +15,7 @@ from breastdce.stages.descent import Misfit, descend, slopes_of
 from breastdce.stages.enhancement import Enhancement, estimate_enhancement
 from breastdce.warp import warp
 
-MAP_COARSENESS = 2.7  # a map as fine as the images would explain misregistration away as uptake
+MAP_COARSENESS = 2.3  # a map as fine as the images would explain misregistration away as uptake
 MAP_BLUR_VOX = 0.45
 EDGE_STEP = 0.06  # a voxel counts half where the map changes by this share from one of its voxels to the next
 LEAST_NOISE = 1e-3  # as a share of the signal, so that equal images get a finite weight
