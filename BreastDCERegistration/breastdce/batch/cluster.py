@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -14,11 +15,12 @@ import dask
 import psutil
 import SimpleITK as sitk
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, as_completed, get_worker
+from distributed import Client, KilledWorker, LocalCluster, Status, as_completed, get_worker
 from distributed.comm import get_address_host
 from distributed.system import MEMORY_LIMIT
 
-from breastdce.errors import InputError
+from breastdce.errors import BreastDCEError, InputError
+from breastdce.progress import ProgressCallback
 from breastdce.threads import THREADS_VARIABLE, thread_count
 from breastdce.warmup import COMPILING, on_first_compile
 
@@ -34,6 +36,7 @@ _LOCAL_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
 }
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"  # the batch stops its workers itself
 _COMPILING_TOPIC = "breastdce-compiling"
 
 log = logging.getLogger(__name__)
@@ -60,6 +63,7 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
             scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # its health pages would take port 8787
             memory_limit=0,
             silence_logs=logging.CRITICAL,
+            preload=[_IGNORE_CTRL_C],
             env={THREADS_VARIABLE: str(threads)},
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -111,6 +115,11 @@ def _endings(client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator
             ending: str | Exception
             try:
                 ending = future.result()
+            except CancelledError as error:
+                raise BreastDCEError(
+                    "The connection to the Dask scheduler was lost. Finished exams are kept. "
+                    "Start it again, and repeat the command to do the rest."
+                ) from error
             except Exception as error:
                 ending = error
             future.release()
@@ -124,8 +133,15 @@ def _problem(ending: str | Exception) -> str:
     if isinstance(ending, KilledWorker):
         return "Every worker that ran this exam died, most likely for lack of memory. Run fewer workers at once."
     if isinstance(ending, Exception):
-        return f"The cluster could not run this exam ({ending!r}). Check that it is up and has breastdce installed."
+        return f"The cluster could not run this exam ({ending!r}). Check that every machine has breastdce installed."
     return ending
+
+
+def while_wanted() -> ProgressCallback:
+    """Within a task: a progress callback that cancels the job once the batch that sent it has stopped."""
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    return lambda fraction, message: task.state != "cancelled" and worker.status not in (Status.closing, Status.closed)
 
 
 def _on_worker(task: Callable[[], str], slots: Mapping[str, int]) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -58,7 +58,7 @@ def run_batch(
     root, out, report = user_path(source).absolute(), user_path(folder).absolute(), Progress(progress)
     if out.resolve() == root.resolve():
         raise OutputError(f"{folder} is the input. Give the results a folder of their own.")
-    with claimed(out):
+    with claimed(out), ExitStack() as stopping:
         report(0, "Finding exams")
         entries = _entries(root)
         claim_tables(out, root)
@@ -68,7 +68,8 @@ def run_batch(
         Cohort.of(list(outcomes.values()), reused).write(out)
         try:
             report(0, f"0 of {len(tasks)} exams done")
-            for done, (task, problem) in enumerate(_run(tasks, scheduler, workers), 1):
+            endings = stopping.enter_context(closing(_run(tasks, scheduler, workers)))
+            for done, (task, problem) in enumerate(endings, 1):
                 outcomes[task.folder.name] = _outcome(task, problem, out)
                 if time.monotonic() - written_at > TABLES_EVERY_S:
                     written_at = time.monotonic()
@@ -108,7 +109,7 @@ def _planned(entries: Sequence[Entry], options: JobOptions, out: Path) -> tuple[
     return outcomes, tasks
 
 
-def _run(tasks: Sequence[_Task], scheduler: Any, workers: int | None) -> Iterator[tuple[_Task, str]]:
+def _run(tasks: Sequence[_Task], scheduler: Any, workers: int | None) -> Generator[tuple[_Task, str], None, None]:
     if not tasks:
         return
     from breastdce.batch import cluster
@@ -126,13 +127,17 @@ def _run(tasks: Sequence[_Task], scheduler: Any, workers: int | None) -> Iterato
 
 def _correct(task: _Task) -> str:
     """On a worker: make one exam's folder current, and return what went wrong, if anything."""
+    from breastdce.batch.cluster import while_wanted
     from breastdce.job import run_job
 
-    while not is_current(task.folder, task.made_from):
+    wanted = while_wanted()
+    while wanted(0, "") and not is_current(task.folder, task.made_from):
         try:
-            run_job(task.entry.paths, task.folder, task.options, overwrite=True, made_from=task.made_from)
+            run_job(
+                task.entry.paths, task.folder, task.options, overwrite=True, progress=wanted, made_from=task.made_from
+            )
             break
-        except FolderBusy:  # a worker of a run that was stopped is still finishing it
+        except FolderBusy:  # a worker of a run that was stopped has not let go of it yet
             time.sleep(BUSY_RETRY_S)
         except BreastDCEError as error:
             return str(error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 from dataclasses import replace
 from enum import IntEnum
@@ -166,6 +167,7 @@ def batch(root: Path, out: Path, scheduler: str | None, workers: int | None, **g
     only what is missing, or was made from other inputs or settings.
     """
     options = arguments.job_options(given)
+    logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what we put into words
     with terminal.progress_bar(log=True) as progress:
         from breastdce.batch import run_batch
         from breastdce.batch.cohort import INDEX

@@ -16,8 +16,8 @@ from breastdce.progress import Progress
 from breastdce.result import Correction
 from breastdce.tables import write_csv
 
-# These are full of noise, which is slow to compress and shrinks only by half. The rest are small or mostly empty.
-DENSE = ("subtraction", "percent_enhancement", "deenhanced")
+# These are large and noisy, so compressing takes twenty times as long as writing. The rest are small or labels.
+DENSE = ("subtraction", "percent_enhancement", "ser", "deenhanced")
 
 
 def write_maps(correction: Correction, analysis: Analysis, folder: Path, compress: bool, progress: Progress) -> None:
