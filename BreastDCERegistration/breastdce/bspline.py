@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import SimpleITK as sitk
 
 from breastdce.geometry import Grid
-from breastdce.separable import Matrices, along_axes, by_slab
+from breastdce.separable import Matrices, along_axes, by_slab, gaussian_matrix
 
 Positions = Sequence[np.ndarray]
 """A lattice of points: for each axis, millimetres from the first voxel of the field's grid."""
@@ -35,17 +36,26 @@ class SplineAxis:
 
     def basis(self, at_mm: np.ndarray, derivative: int = 0) -> np.ndarray:
         """The weight, or its derivative per mm, of each control point (columns) at each position (rows)."""
+        return self._basis(np.asarray(at_mm, float).tobytes(), derivative)
+
+    @lru_cache(maxsize=256)  # noqa: B019  (axes are small values, and each step of a fit asks for the same matrices)
+    def _basis(self, packed_mm: bytes, derivative: int) -> np.ndarray:
+        at_mm = np.frombuffer(packed_mm)
         if derivative > self.degree or (derivative and self.slicewise):
             return np.zeros((len(at_mm), self.count), np.float32)
+        if derivative == self.degree:  # it jumps at each knot, so take the side towards the middle
+            at_mm = at_mm + np.where(at_mm < self.extent_mm / 2, 1e-6, -1e-6) * self.knot_mm
         reach = (self.degree + 1) / 2
-        t = (np.asarray(at_mm)[:, None] - self.knots_mm) / self.knot_mm
+        t = (at_mm[:, None] - self.knots_mm) / self.knot_mm
         power = self.degree - derivative
         total = np.zeros_like(t)
         for index in range(self.degree + 2):  # a B-spline is a signed sum of shifted one-sided powers
             shifted = t + reach - index
             total += (-1) ** index * math.comb(self.degree + 1, index) * np.where(shifted > 0, shifted**power, 0)
         total[t > reach] = 0
-        return (total / (math.factorial(power) * self.knot_mm**derivative)).astype(np.float32)
+        weights = (total / (math.factorial(power) * self.knot_mm**derivative)).astype(np.float32)
+        weights.flags.writeable = False
+        return weights
 
     def fit_from(self, other: SplineAxis) -> np.ndarray:
         """The matrix that turns control values on `other` into the closest ones on this axis."""
@@ -94,6 +104,11 @@ class SplineField:
     def bases(self, at_mm: Positions, along: int | None = None) -> Matrices:
         """The matrices that evaluate the field on a lattice, or its derivative `along` one axis."""
         return [axis.basis(at_mm[index], int(index == along)) for index, axis in enumerate(self.axes)]
+
+    def averaging(self, at_mm: Positions, from_mm: Positions, sigma_mm: float | np.ndarray) -> Matrices:
+        """Gaussian means on one lattice of values on another, which do not mix slices that the field keeps apart."""
+        sigmas_mm = np.where([axis.slicewise for axis in self.axes], 0, sigma_mm)
+        return list(map(gaussian_matrix, at_mm, from_mm, sigmas_mm))
 
     def on(self, grid: Grid) -> np.ndarray:
         """The displacement `(3, k, j, i)` on the field's own grid, or a coarsened or cropped form of it."""

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce import bias, quality
+from breastdce import bias, limits, quality
 from breastdce.breast import find_breast
 from breastdce.bspline import SplineField
 from breastdce.errors import InputError, SettingsError
 from breastdce.exam import Exam
 from breastdce.progress import Progress, ProgressCallback
-from breastdce.registration import chosen_settings, is_slicewise, method_of, pyramid_of, region_mask
+from breastdce.registration import check_memory, chosen_settings, is_slicewise, pyramid_of, region_mask
 from breastdce.result import Correction, PhaseResult
+from breastdce.series import Series
 from breastdce.settings import Settings
-from breastdce.verdict import Verdict
 from breastdce.threads import serial_blas
+from breastdce.verdict import Verdict
 from breastdce.volume import ImageLike, Volume, as_image, valid_in_both
 
 
@@ -44,15 +45,19 @@ def correct(
     settings = settings if reference is None else replace(settings, reference=reference)
     exam = _checked(exam, spacing, settings)
     count, first = len(exam.phases), settings.reference
+    check_memory(exam.phases, kept=store is None)
     store = [None] * count if store is None else store
     report(0, "Preparing the reference")
     with serial_blas():
         corrector = _Corrector(_volume(exam, first), settings, region)
         results = {}
         store[first], results[first] = corrector.reference()
-        for done, index in enumerate([*range(first + 1, count), *range(first - 1, -1, -1)]):
-            part = report.part(0.05, 1).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
-            store[index], results[index] = corrector.phase(_volume(exam, index), index, part)
+        for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
+            series = Series(corrector.steering, settings)
+            for index in outwards:
+                done = len(results) - 1
+                part = report.part(0.05, 1).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
+                store[index], results[index] = corrector.phase(_volume(exam, index), index, series, part)
     report(1, "Done")
     phases = [results[index] for index in range(count)]
     return Correction(exam, replace(exam, phases=store), phases, corrector.breast, settings)
@@ -65,30 +70,35 @@ class _Corrector:
         self._fixed, self._settings = fixed, settings
         self._slicewise = is_slicewise(fixed, settings)
         self._whole = pyramid_of(fixed, self._slicewise)
-        self._region = region_mask(region, fixed)
-        self._steering = self._whole if region is None else pyramid_of(fixed, self._slicewise, self._region)
+        mask = region_mask(region, fixed)
+        self.steering = self._whole if mask is None else pyramid_of(fixed, self._slicewise, mask)
         self.breast = find_breast(self._whole)
-        self._bias = bias.estimate_bias(self._whole) if settings.bias_compensation else None
+        self._bias = bias.estimate_bias(self._whole, self.breast) if settings.bias_compensation else None
 
     def reference(self) -> tuple[sitk.Image, PhaseResult]:
         fixed = self._fixed
         verdict = Verdict("reference", "The other phases are aligned to this one.")
         return fixed.image(fixed.valid), PhaseResult(SplineField.zero(fixed.grid), verdict, self._packed(fixed.valid))
 
-    def phase(self, acquired: Volume, index: int, progress: Progress) -> tuple[sitk.Image, PhaseResult]:
-        fixed, settings, estimate = self._fixed, self._settings, method_of(self._settings)
+    def phase(self, acquired: Volume, index: int, series: Series, progress: Progress) -> tuple[sitk.Image, PhaseResult]:
+        fixed, whole, is_later = self._fixed, self._whole, index > self._settings.reference
         moving = pyramid_of(acquired.onto(fixed.grid, f"Phase {index}"), self._slicewise)
-        forward = estimate(self._steering, moving, settings, progress.part(0, 0.6, "registering"))
-        backward = estimate(moving, self._steering, settings, progress.part(0.6, 0.8, "checking"), rough=True)
-        consistency = quality.consistency(forward.motion, backward.motion, self.breast)
-        verdict = quality.judge(
-            self._whole, moving, forward.motion, consistency, self.breast, moving_is_later=index > settings.reference
-        )
+        # A phase is not given up on merely because its neighbour's motion was a poor start.
+        for afresh in (False, True) if series.has_start else (True,):
+            forward, backward = series.register(
+                moving, progress.part(0.8 if afresh and series.has_start else 0, 0.8), afresh=afresh
+            )
+            consistency = quality.consistency(forward.motion, backward.motion, self.breast)
+            verdict = quality.judge(whole, moving, forward.motion, consistency, self.breast, moving_is_later=is_later)
+            if verdict.kind != "unreliable":
+                series.go_on_from(forward, backward)
+                break
         progress(0.85, "resampling")
+        motion, gain = forward.motion, None
         if verdict.kind == "still":
-            motion, gain = SplineField.zero(fixed.grid), None
-        else:
-            motion, gain = forward.motion, self._bias and bias.compensation(self._bias, forward.motion)
+            motion = SplineField.zero(fixed.grid)
+        elif self._bias is not None:
+            gain = bias.compensation(self._bias, motion, whole, moving, moving_is_later=is_later)
         moved = acquired.moved(motion, gain)
         valid = valid_in_both(moved.valid, fixed.valid)
         # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
@@ -107,8 +117,7 @@ def _checked(
         raise InputError(f"Cannot correct a {type(given).__name__}. Give the exam that `read_exam` returns.")
     exam = given if isinstance(given, Exam) else Exam(list(given))
     count = len(exam.phases)
-    if count < 2:
-        raise InputError(f"Motion correction needs at least two phases, but this exam has {count}.")
+    limits.check_phase_count(count)
     if settings.reference >= count:
         raise SettingsError(f"The reference cannot be phase {settings.reference}: the phases are 0 to {count - 1}.")
     if exam.times_s is not None and len(exam.times_s) != count:

@@ -11,6 +11,9 @@ from breastdce.geometry import Grid
 from breastdce.separable import along_axes, gaussian_matrix
 
 BLUR_VOX = 0.45  # the anti-aliasing sigma, in voxels of the level
+SOFT_BLUR_VOX = 0.55
+LEAST_BLUR_VOX = 0.6  # in voxels of the image; a narrower Gaussian would shift what it samples
+LEAST_SOFT_BLUR_VOX = 0.65
 BASE_MM = 1.5  # the level from which coarse ones are made
 
 
@@ -34,24 +37,30 @@ class Pyramid:
     ) -> None:
         """`values` has any real type. With `slicewise`, slices are neither merged nor blurred into one another."""
         self.values, self.grid, self.valid, self.slicewise = values, grid, valid, slicewise
-        self._levels: dict[float, Level] = {}
+        self._levels: dict[tuple[float, bool], Level] = {}
 
-    def level(self, voxel_mm: float) -> Level:
-        """The image with voxels of about `voxel_mm`; along an axis with larger voxels, as it is."""
-        if voxel_mm not in self._levels:
+    def level(self, voxel_mm: float, *, soft: bool = False) -> Level:
+        """The image with voxels of about `voxel_mm`; along an axis with larger voxels, as it is.
+
+        A `soft` level is blurred along those axes too. Thick slices sample an edge too sparsely to be interpolated,
+        and a fit to a fraction of a voxel would follow the steps that this leaves.
+        """
+        if (voxel_mm, soft) not in self._levels:
             grid = self.grid.coarsened([0 if self.slicewise else voxel_mm, voxel_mm, voxel_mm])
-            sigmas_mm = self._blur_mm(grid)
+            sigmas_mm = self._blur_mm(grid, soft)
             if voxel_mm >= 2 * BASE_MM:  # so that the whole image is read once, not once for each level
                 base = self.level(BASE_MM)
                 source, values, valid = base.grid, base.values, None if self.valid is None else base.valid
-                sigmas_mm = np.sqrt(np.maximum(sigmas_mm**2 - self._blur_mm(source) ** 2, 0))
+                sigmas_mm = np.sqrt(np.maximum(sigmas_mm**2 - self._blur_mm(source, False) ** 2, 0))
             else:
                 source, values, valid = self.grid, self.values, self.valid
             matrices = list(map(gaussian_matrix, grid.positions_mm, source.positions_mm, sigmas_mm))
             valid = np.ones(grid.shape, np.float32) if valid is None else along_axes(valid, matrices)
-            self._levels[voxel_mm] = Level(grid, along_axes(values, matrices), valid)
-        return self._levels[voxel_mm]
+            self._levels[voxel_mm, soft] = Level(grid, along_axes(values, matrices), valid)
+        return self._levels[voxel_mm, soft]
 
-    def _blur_mm(self, grid: Grid) -> np.ndarray:
-        sigmas_mm = np.maximum(BLUR_VOX * grid.spacing_mm, 0.6 * self.grid.spacing_mm)
-        return np.where(np.equal(grid.shape, self.grid.shape), 0, sigmas_mm)
+    def _blur_mm(self, grid: Grid, soft: bool) -> np.ndarray:
+        of_level, of_image = (SOFT_BLUR_VOX, LEAST_SOFT_BLUR_VOX) if soft else (BLUR_VOX, LEAST_BLUR_VOX)
+        sigmas_mm = np.maximum(of_level * grid.spacing_mm, of_image * self.grid.spacing_mm)
+        untouched = [self.slicewise, False, False] if soft else np.equal(grid.shape, self.grid.shape)
+        return np.where(untouched, 0, sigmas_mm)

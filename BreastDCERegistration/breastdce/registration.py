@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce import limits
 from breastdce.bspline import SplineField
 from breastdce.errors import InputError
-from breastdce.methods import Method
+from breastdce.geometry import Grid
+from breastdce.methods import method_of
 from breastdce.progress import Progress, ProgressCallback
-from breastdce.pyramid import Pyramid
+from breastdce.pyramid import BASE_MM, Pyramid
 from breastdce.result import Map, deenhanced
 from breastdce.settings import THICKEST_3D_STEP_MM, Settings
 from breastdce.threads import serial_blas
 from breastdce.volume import ImageLike, Volume, as_image, valid_in_both
+
+BYTES_PER_VOXEL = 12  # to resample one phase
+BYTES_PER_WORKING_VOXEL = 100  # to register it
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +75,9 @@ def register(
     """
     settings, report = chosen_settings(settings, method), Progress(progress)
     names = "The pre-contrast image", "The post-contrast image"
-    fixed, moving = (Volume.of(as_image(i, spacing, n), n) for i, n in zip((pre, post), names, strict=True))
+    images = [as_image(image, spacing, name) for image, name in zip((pre, post), names, strict=True)]
+    check_memory(images, kept=True)
+    fixed, moving = map(Volume.of, images, names)
     with serial_blas():
         slicewise = is_slicewise(fixed, settings)
         estimate = method_of(settings)(
@@ -93,9 +99,13 @@ def chosen_settings(settings: Settings | None, method: str | None) -> Settings:
     return (settings or Settings()).changed({} if method is None else {"method": method})
 
 
-def method_of(settings: Settings) -> Method:
-    """Imported on demand, so that each method loads its own kernels only."""
-    return import_module(f"breastdce.methods.{settings.method}").estimate
+def check_memory(images: Sequence[sitk.Image], *, kept: bool) -> None:
+    """Refuse a job that cannot fit. `kept` says whether the corrected images stay in memory."""
+    grids = [Grid.of(image) for image in images]
+    needed = BYTES_PER_VOXEL * max(grid.voxel_count for grid in grids)
+    needed += BYTES_PER_WORKING_VOXEL * max(grid.coarsened(BASE_MM).voxel_count for grid in grids)
+    needed += kept * sum(image.GetNumberOfPixels() * image.GetSizeOfPixelComponent() for image in images)
+    limits.check_memory(needed, "Correcting these images")
 
 
 def is_slicewise(fixed: Volume, settings: Settings) -> bool:

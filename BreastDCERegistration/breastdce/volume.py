@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce import limits
 from breastdce.bspline import SplineField
 from breastdce.errors import InputError
 from breastdce.geometry import Grid
@@ -40,7 +41,9 @@ def as_image(given: ImageLike, spacing: Sequence[float] | None, name: str) -> si
         raise InputError(f"{name} is an image with a spacing of its own. `spacing` is for arrays only.")
     if given.GetDimension() > 3 or given.GetNumberOfComponentsPerPixel() > 1:
         raise InputError(f"{name} has more than one value in each voxel. Give each phase as a scalar 3D image.")
-    return sitk.JoinSeries([given]) if given.GetDimension() == 2 else given
+    image = sitk.JoinSeries([given]) if given.GetDimension() == 2 else given
+    limits.check_grid(image.GetSize()[::-1])
+    return image
 
 
 @dataclass(frozen=True, eq=False)

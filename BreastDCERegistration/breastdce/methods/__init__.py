@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Protocol
 
 from breastdce.bspline import SplineField
@@ -26,3 +27,8 @@ class Method(Protocol):
 
         `rough` trades accuracy for time; the backward registration of the consistency check asks for it.
         """
+
+
+def method_of(settings: Settings) -> Method:
+    """Imported on demand, so that each method loads its own kernels only."""
+    return import_module(f"{__name__}.{settings.method}").estimate

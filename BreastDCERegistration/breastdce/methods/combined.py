@@ -1,11 +1,16 @@
-"""The default method."""
+"""The default method: Hayton's search to capture the motion, then a de-enhanced fit to a fraction of a voxel."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from breastdce.bspline import SplineField, spline_axes
 from breastdce.methods import Estimate
 from breastdce.progress import Progress
 from breastdce.pyramid import Pyramid
+from breastdce.result import Map
 from breastdce.settings import Settings
 from breastdce.stages.folding import unfolded
 from breastdce.stages.search import search
@@ -14,21 +19,73 @@ from breastdce.stages.solver import solve
 from breastdce.stages.uptake import UptakeModel
 from breastdce.stages.volume_keeping import VolumeKeeping
 
-# voxel, knot, steps, detail, mix, lax, distrust
-T = dict(search=2, cg=20, levels=((3, 24, 3, 2, 0.3, 4, 3), (3, 18, 3, 1.5, 0.5, 2, 3), (1.5, 14, 4, 1.5, 0.65, 1, 0)))
+SOLVER_ITERATIONS = 20
+LARGEST_FOLLOWED_MM = 3.0  # between neighbouring phases; a larger change is searched for afresh
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A few Gauss-Newton steps at one resolution."""
+
+    voxel_mm: float
+    knot_mm: float
+    steps: int
+    alignment: float  # how far the images can be taken to be aligned already, from 0 to 1
+    slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
+
+
+COARSE = Stage(voxel_mm=3, knot_mm=24, steps=4, alignment=0.3, slack=3)
+MIDDLE = Stage(voxel_mm=3, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
+FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, alignment=0.85, slack=1)  # its sizes are settings
+CATCH_UP = replace(COARSE, knot_mm=32, steps=2)
+FOLLOWING_STEPS = 2
 
 
 def estimate(
     fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
 ) -> Estimate:
-    field = search(fixed, moving, scales=T["search"]) if T["search"] else SplineField.zero(fixed.grid)
-    levels = T["levels"][: -1 if rough else None]
-    for done, (voxel_mm, knot_mm, steps, detail, mix, lax, distrust) in enumerate(levels):
-        progress(done / len(levels))
-        field = field.refitted(spline_axes(fixed.grid, knot_mm, slicewise=fixed.slicewise))
-        model = UptakeModel(fixed.level(voxel_mm), voxel_mm, detail, slicewise=fixed.slicewise)
-        for _ in range(steps):
-            seen = model.compare(moving.level(voxel_mm), field, mix, distrust)
-            terms = [seen.term, Smoothness(field, seen.tissue, lax), VolumeKeeping(field, seen.tissue, seen.enhancing)]
-            field = solve(field, terms, T["cg"])
+    stages = [COARSE, MIDDLE] if rough else [COARSE, MIDDLE, _fine(settings)]
+    costs = np.cumsum([0.1, *(stage.steps / stage.voxel_mm**2 for stage in stages)])
+    field = search(fixed, moving, progress.part(0, costs[0] / costs[-1]))
+    for stage, start, end in zip(stages, costs[:-1] / costs[-1], costs[1:] / costs[-1], strict=True):
+        field, _ = _refined(field, fixed, moving, stage, settings, progress.part(start, end))
     return Estimate(unfolded(field))
+
+
+def follow(
+    start: SplineField, fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
+) -> Estimate:
+    """`estimate`, in half the time, from the motion of the neighbouring phase.
+
+    The start sets where the fit begins, not where it ends: no term draws the field towards it, so its errors
+    are not handed on.
+    """
+    coarse, tissue = _refined(start, fixed, moving, CATCH_UP, settings, progress.part(0, 0.1))
+    change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
+    change_mm = np.linalg.norm(change.on(tissue.grid), axis=0)
+    if np.percentile(change_mm * tissue.values, 99.5) > LARGEST_FOLLOWED_MM:
+        return estimate(fixed, moving, settings, progress.part(0.1, 1), rough=rough)
+    field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
+    if not rough:
+        stage = replace(_fine(settings), steps=FOLLOWING_STEPS)
+        field, _ = _refined(field, fixed, moving, stage, settings, progress.part(0.1, 1))
+    return Estimate(unfolded(field))
+
+
+def _fine(settings: Settings) -> Stage:
+    return replace(FINE, voxel_mm=settings.combined.voxel_mm, knot_mm=settings.combined.knot_mm)
+
+
+def _refined(
+    field: SplineField, fixed: Pyramid, moving: Pyramid, stage: Stage, settings: Settings, progress: Progress
+) -> tuple[SplineField, Map]:
+    """The field after one stage, and where there is tissue."""
+    field = field.refitted(spline_axes(fixed.grid, stage.knot_mm, slicewise=fixed.slicewise))
+    model = UptakeModel(fixed, moving, stage.voxel_mm)
+    for step in range(stage.steps):
+        progress(step / stage.steps)
+        seen = model.evidence(field, stage.alignment)
+        smoothness = Smoothness(field, seen.tissue, settings.combined.smoothness, stage.slack)
+        volume = VolumeKeeping(field, seen.tissue, seen.enhancing, settings.combined.volume_keeping)
+        field = solve(field, [seen.term, smoothness, volume], SOLVER_ITERATIONS)
+    return field, seen.tissue

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from breastdce.compiled import kernel
 from breastdce.geometry import Grid
@@ -13,20 +14,27 @@ from breastdce.threads import in_parallel, slabs
 F32 = np.float32
 FEWEST_VOXELS_FOR_SLOPE = 4
 SUMS = 18
+SAMPLE_CELLS = 20_000
 
 
-@dataclass(frozen=True, eq=False)
 class Moments:
     """Sums over the valid voxels of each cell. f and m are the detail of the fixed and the moved image."""
 
-    sums: np.ndarray  # (SUMS, k, j, i)
+    def __init__(self, sums: np.ndarray) -> None:
+        self.count = sums[0]
+        self.products = sums[:4]  # the count, f f, f m and m m
+        self.signals = sums[4:6]  # the fixed and the moved image themselves
+        self.slope_by_fixed = sums[6:9]  # f times the gradient of f, per mm
+        self.slope_by_moved = sums[9:12]  # m times the gradient of f
+        self.slope_by_slope = sums[12:]  # products of gradients: kk, jj, ii, kj, ki and ji
 
-    count = property(lambda self: self.sums[0])
-    products = property(lambda self: self.sums[:4], doc="The count, f f, f m and m m.")
-    signals = property(lambda self: self.sums[4:6], doc="The fixed and the moved image themselves.")
-    slope_by_fixed = property(lambda self: self.sums[6:9], doc="f times the gradient of f, per mm.")
-    slope_by_moved = property(lambda self: self.sums[9:12], doc="m times the gradient of f.")
-    slope_by_slope = property(lambda self: self.sums[12:], doc="Products of gradients: kk, jj, ii, kj, ki and ji.")
+    def percentile(
+        self, values: np.ndarray, percent: ArrayLike, *, where: np.ndarray | bool = True, otherwise: float = 0
+    ) -> Any:
+        """Of a value that each cell has, over an even sample of those that hold data."""
+        chosen = values[(self.count > 0.5) & where]
+        sample = chosen[:: 1 + len(chosen) // SAMPLE_CELLS] if len(chosen) else [otherwise]
+        return np.percentile(sample, np.asarray(percent)).astype(F32)
 
 
 class Cells:
@@ -41,11 +49,17 @@ class Cells:
         self._sizes = np.where(self.sloped, np.clip(np.round(cell_mm / grid.spacing_mm), 1, inner), 1).astype(np.int64)
         self._per_mm = (self._margins / (2 * grid.spacing_mm)).astype(F32)
         origin_lps = grid.index_to_lps(self._margins + (self._sizes - 1) / 2)
-        self.grid = Grid(tuple((inner // self._sizes).tolist()), grid.spacing_mm * self._sizes, origin_lps, grid.axes_lps)
+        self.grid = Grid(
+            tuple((inner // self._sizes).tolist()), grid.spacing_mm * self._sizes, origin_lps, grid.axes_lps
+        )
         self.voxels_each = int(self._sizes.prod())
 
     def moments(
-        self, images: tuple[np.ndarray, np.ndarray], details: tuple[np.ndarray, np.ndarray], valid: np.ndarray, mix: float
+        self,
+        images: tuple[np.ndarray, np.ndarray],
+        details: tuple[np.ndarray, np.ndarray],
+        valid: np.ndarray,
+        mix: float,
     ) -> Moments:
         """`images` and `details` are the fixed one, then the moved one.
 
@@ -76,7 +90,14 @@ def _sum(
     sums: np.ndarray,
 ) -> None:
     """Each step runs along a whole row, so that the compiler can use vector instructions."""
-    dk, dj, di, depth, height, width = layout[0, 0], layout[0, 1], layout[0, 2], layout[1, 0], layout[1, 1], layout[1, 2]
+    dk, dj, di, depth, height, width = (
+        layout[0, 0],
+        layout[0, 1],
+        layout[0, 2],
+        layout[1, 0],
+        layout[1, 1],
+        layout[1, 2],
+    )
     length = sums.shape[3] * width
     line, weighted, mixed = np.empty((SUMS, length), F32), np.empty((6, length), F32), np.empty((3, length), F32)
     for layer in range(first, stop):

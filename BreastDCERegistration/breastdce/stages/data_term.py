@@ -31,7 +31,9 @@ class Blocks:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """The sum of `values` over each block."""
-        members = [np.arange(count)[:, None] == of_voxel for count, of_voxel in zip(self.shape, self.of_voxel, strict=True)]
+        members = [
+            np.arange(count)[:, None] == of_voxel for count, of_voxel in zip(self.shape, self.of_voxel, strict=True)
+        ]
         return along_axes(values, [member.astype(F32) for member in members])
 
     def normal_equations(
@@ -47,7 +49,7 @@ class Blocks:
             lambda part: _pool(slope, residual, weight, depth, height, width, part.start, part.stop, sums),
             slabs(self.shape[0], depth * residual[0].size),
         )
-        return sums[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]], sums[6:]
+        return symmetric(sums[:6]), sums[6:]
 
 
 class DataTerm:
@@ -71,6 +73,11 @@ class DataTerm:
     def apply(self, step: np.ndarray) -> np.ndarray:
         pull = np.einsum("ab...,b...->a...", self._hessian, along_axes(step, self._bases))
         return along_axes(pull, transposed(self._bases))
+
+
+def symmetric(entries: np.ndarray) -> np.ndarray:
+    """`(3, 3, ...)` matrices from their entries kk, jj, ii, kj, ki and ji."""
+    return entries[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from breastdce.bspline import SplineField
-from breastdce.separable import along_axes, gaussian_matrix, transposed
+from breastdce.separable import along_axes, transposed
 
 LEAST_VOLUME_RATIO = 0.15  # far below real compression, and far enough above 0 to hold between the probes
 PROBES_PER_KNOT = 3
@@ -16,7 +16,8 @@ LOCAL_ROUNDS = 25
 def unfolded(field: SplineField) -> SplineField:
     """The field itself if it folds nowhere; otherwise the field smoothed around each fold until none is left."""
     probes = field.grid.coarsened([0 if axis.slicewise else axis.knot_mm / PROBES_PER_KNOT for axis in field.axes])
-    smoothing = [gaussian_matrix(a.knots_mm, a.knots_mm, 0 if a.slicewise else a.knot_mm) for a in field.axes]
+    knots_mm = [axis.knots_mm for axis in field.axes]
+    smoothing = field.averaging(knots_mm, knots_mm, np.array([axis.knot_mm for axis in field.axes]))
     rounds = 0
     while (pinched := field.volume_ratio(probes) < LEAST_VOLUME_RATIO).any():
         coefficients = field.coefficients

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -10,56 +11,80 @@ import numpy as np
 from breastdce.bspline import SplineAxis, SplineField
 from breastdce.compiled import kernel
 from breastdce.result import Map
-from breastdce.separable import along_axes, gaussian_matrix
+from breastdce.separable import along_axes
 
 F32 = np.float32
-T = dict(bend=0.5, floor=2e-4, spread=12.0, mix=0.2, b1=0.0, b2=0.0)
+MOST_TAPS = 8
+OVERALL_SHARE = 0.2  # how much roughness in the image as a whole loosens each place
+
+
+@dataclass(frozen=True)
+class Roughness:
+    """Squared derivatives of one order, penalised as a square below `floor` and as a logarithm above it."""
+
+    order: int
+    weight_per_ml: float
+    floor: float
+    sigma_mm: float  # over which they are averaged first
+
+
+# Third derivatives leave turning, shearing and bending free. First ones keep the field from running away where the
+# images say nothing, and hold it at a plain shift when that is all they show.
+CURLING = Roughness(order=3, weight_per_ml=1.0, floor=2e-4, sigma_mm=12)
+STRAINING = Roughness(order=1, weight_per_ml=0.15, floor=2e-3, sigma_mm=15)
 
 
 class Smoothness:
-    def __init__(self, field: SplineField, tissue: Map, lax: float) -> None:
+    """A term for the solver on differences of the control points, reweighted from the current field."""
+
+    def __init__(self, field: SplineField, tissue: Map, strength: float, slack: float) -> None:
         self._offsets, self._taps, fits, orders = _stencils(field.axes)
-        coefficients, shape = field.coefficients, field.coefficients.shape[1:]
-        third = (orders == 3)[:, None] * fits
-        squares = np.zeros(math.prod(shape), F32)
-        _differences(coefficients.reshape(3, -1), self._offsets, self._taps, third, True, squares.reshape(1, -1))
-        squares = squares.reshape(shape)
-        at_mm = tissue.grid.positions_in(field.grid)
-        share = along_axes(tissue.values, [gaussian_matrix(a.knots_mm, at, 0.4 * a.knot_mm * (not a.slicewise)) for a, at in zip(field.axes, at_mm, strict=True)])
-        overall = (squares * share).sum() / (share.sum() + 1e-6)
-        local = along_axes(squares, [gaussian_matrix(a.knots_mm, a.knots_mm, T["spread"] * (not a.slicewise)) for a in field.axes])
-        node_ml = math.prod(axis.knot_mm for axis in field.axes) / 1000
-        stiffness = F32(T["bend"] * node_ml) / (local.ravel() + F32((lax * T["floor"]) ** 2 + T["mix"] * overall))
-        self._weights = third * stiffness + (orders == 1)[:, None] * fits * F32(T["b1"] * node_ml)
-        self.gradient = self.apply(coefficients)
-        diagonal = np.zeros(2 * len(stiffness), F32)
-        for offsets, taps, weights in zip(self._offsets, self._taps, self._weights, strict=True):
-            for offset, tap in zip(offsets[taps != 0], taps[taps != 0], strict=True):
-                diagonal[len(stiffness) // 2 + offset :][: len(stiffness)] += tap**2 * weights
-        self.diagonal = diagonal[len(stiffness) // 2 :][: len(stiffness)].reshape(shape)
+        shape, knots_mm = field.coefficients.shape[1:], [axis.knots_mm for axis in field.axes]
+        sizes_mm = np.array([axis.knot_mm for axis in field.axes])
+        share = along_axes(
+            tissue.values, field.averaging(knots_mm, tissue.grid.positions_in(field.grid), 0.4 * sizes_mm)
+        )
+        self._weights = np.zeros_like(fits)
+        for kind in (CURLING, STRAINING):
+            chosen, squares = (orders == kind.order)[:, None] * fits, np.zeros(shape, F32)
+            _differences(
+                field.coefficients.reshape(3, -1), self._offsets, self._taps, chosen, True, squares.reshape(1, -1)
+            )
+            seen = along_axes(squares, field.averaging(knots_mm, knots_mm, kind.sigma_mm))
+            seen += OVERALL_SHARE * (squares * share).sum() / (share.sum() + F32(1e-6)) + (slack * kind.floor) ** 2
+            self._weights += chosen * (F32(strength * kind.weight_per_ml * sizes_mm.prod() / 1000) / seen.ravel())
+        self.gradient = self.apply(field.coefficients)
+        self.diagonal = np.zeros(shape, F32)
+        for stencil, tap in zip(*np.nonzero(self._taps), strict=True):
+            shifted = np.roll(self._weights[stencil], self._offsets[stencil, tap])
+            self.diagonal += self._taps[stencil, tap] ** 2 * shifted.reshape(shape)
 
     def apply(self, step: np.ndarray) -> np.ndarray:
-        out = np.zeros_like(step)
+        out = np.zeros(step.shape, F32)
         _differences(step.reshape(3, -1), self._offsets, self._taps, self._weights, False, out.reshape(3, -1))
         return out
 
 
 @lru_cache(maxsize=16)
 def _stencils(axes: tuple[SplineAxis, ...]) -> tuple[np.ndarray, ...]:
-    """Each first and third difference as offsets and taps in the flattened lattice, where it fits, and its order."""
-    shape = [axis.count for axis in axes]
+    """For each mixed difference: its offsets and taps in the flattened control points, where it fits, and its order."""
+    strides = [axes[1].count * axes[2].count, axes[2].count, 1]
     stencils = []
     for orders in np.ndindex(4, 4, 4):
-        if sum(orders) not in (1, 3) or any(order and axis.slicewise for order, axis in zip(orders, axes, strict=True)):
-            continue
-        taps, fits = np.sqrt(math.factorial(sum(orders)) / math.prod(map(math.factorial, orders))), True
-        for order, axis in zip(orders, axes, strict=True):
-            taps = np.multiply.outer(taps, np.diff(np.eye(order + 1), order, axis=0)[0] / axis.knot_mm**order)
-            fits = np.logical_and.outer(fits, np.pad(np.ones(axis.count - order, bool), (order // 2, order - order // 2)))
-        offsets = (np.array(list(np.ndindex(taps.shape))) - np.array(orders) // 2) @ [shape[1] * shape[2], shape[2], 1]
-        stencils.append((np.pad(offsets, (0, 8 - taps.size)), np.pad(taps.ravel(), (0, 8 - taps.size)), fits.ravel(), sum(orders)))
-    offsets, taps, fits, orders = map(np.array, zip(*stencils, strict=True))
-    return offsets, taps.astype(F32), fits.astype(F32), orders
+        along = list(zip(orders, axes, strict=True))
+        if sum(orders) in (CURLING.order, STRAINING.order) and not any(n and axis.slicewise for n, axis in along):
+            repeats = math.factorial(sum(orders)) / math.prod(map(math.factorial, orders))
+            taps = np.einsum(
+                "k,j,i->kji", *(np.diff(np.eye(n + 1), n, axis=0)[0] / axis.knot_mm**n for n, axis in along)
+            )
+            fits = np.pad(np.ones([axis.count - n for n, axis in along]), [(n // 2, n - n // 2) for n in orders])
+            offsets = (np.array(list(np.ndindex(taps.shape))) - np.array(orders) // 2) @ strides
+            spare = (0, MOST_TAPS - taps.size)
+            stencils.append(
+                (np.pad(offsets, spare), np.pad(repeats**0.5 * taps.ravel(), spare), fits.ravel(), sum(orders))
+            )
+    offsets, taps, fits, total_orders = map(np.array, zip(*stencils, strict=True))
+    return offsets, taps.astype(F32), fits.astype(F32), total_orders
 
 
 @kernel
@@ -70,10 +95,12 @@ def _differences(
     scratch = np.empty(values.shape[1], F32)
     for component in range(3):
         for stencil in range(len(taps)):
-            start, stop = -offsets[stencil, 0], values.shape[1] - offsets[stencil].max()
+            start, stop = -offsets[stencil, 0], values.shape[1]
+            for tap in range(MOST_TAPS):
+                stop = min(stop, values.shape[1] - offsets[stencil, tap])
             difference, weight = scratch[: stop - start], weights[stencil, start:stop]
             difference.fill(0)
-            for tap in range(8):
+            for tap in range(MOST_TAPS):
                 factor, source = taps[stencil, tap], values[component, start + offsets[stencil, tap] :]
                 for i in range(len(difference) if factor else 0):
                     difference[i] += factor * source[i]
@@ -84,7 +111,7 @@ def _differences(
                 continue
             for i in range(len(difference)):
                 difference[i] *= weight[i]
-            for tap in range(8):
+            for tap in range(MOST_TAPS):
                 factor, target = taps[stencil, tap], out[component, start + offsets[stencil, tap] :]
                 for i in range(len(difference) if factor else 0):
                     target[i] += factor * difference[i]

@@ -1,4 +1,9 @@
-"""What two images say about the motion between them, once uptake has been allowed for."""
+"""What two images say about the motion between them, once uptake has been allowed for.
+
+Like Zheng 2007 we take the uptake out before comparing. In place of a graph-cut map, a local offset and gain
+explain it, and whatever they leave unexplained lowers the weight of that place. All statistics are kept for cells
+of about 2 x 2 x 2 voxels, so each step reads the voxels once.
+"""
 
 from __future__ import annotations
 
@@ -7,99 +12,109 @@ from dataclasses import dataclass
 import numpy as np
 
 from breastdce.bspline import SplineField, cofactors
-from breastdce.pyramid import Level
+from breastdce.pyramid import Pyramid
 from breastdce.result import Map
-from breastdce.separable import along_axes, gaussian_matrix, blurred
-from breastdce.stages.cells import Cells
-from breastdce.stages.data_term import Blocks, DataTerm
+from breastdce.separable import blurred
+from breastdce.stages.brightness import Brightness
+from breastdce.stages.cells import Cells, Moments
+from breastdce.stages.data_term import Blocks, DataTerm, symmetric
 from breastdce.warp import warp
 
 F32 = np.float32
-T = dict(gp=1.5, nf=0.3, dof=4.0, win=1.5, wwin=1.0, distrust=0.0, dk=400.0, tol=0.04, tol0=0.02, dq=10, cell=2, rel0=0.0, up=0.4, eig=0.0, hs=1.0)
+
+CELL_VOX = 2
+OFFSET_VOX = 1.6  # the sigma of the local offset; what is finer than this is the detail that gets registered
+WINDOW_VOX = 2.1  # the sigma of the local gain and of the local misfit
+GAIN_PRIOR = 6.0  # detail needs this many times the noise's variance to move the gain halfway from the usual one
+WIDEST_GAIN = 3.0
+LEAST_MISFIT = 0.3  # of the noise's variance
+MODEL_ERROR = 0.02  # of the detail's variance: no edge is trusted to be matched better than this
+DEGREES_OF_FREEDOM = 4.0  # of the Student-t weights
+DISTRUST = 6.0  # how fast the weight falls with the squared uptake nearby
+ENHANCING = 0.4  # uptake above this marks tissue whose volume is guarded
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     term: DataTerm
-    tissue: Map
-    enhancing: Map
+    tissue: Map  # the share of each block that is not air
+    enhancing: Map  # and the share that takes up contrast strongly
 
 
 class UptakeModel:
-    def __init__(self, fixed: Level, voxel_mm: float, detail_vox: float, *, slicewise: bool) -> None:
-        self._fixed = fixed
-        self._cells = cells = Cells(fixed.grid, T["cell"] * voxel_mm, slicewise=slicewise)
-        self._detail_mm = cells.sloped * np.maximum(detail_vox * voxel_mm, 0.5 * fixed.grid.spacing_mm)
-        self._window_mm = cells.sloped * np.maximum(T["win"] / 1.5 * detail_vox * voxel_mm, 0.5 * fixed.grid.spacing_mm)
-        self._detail = fixed.values - blurred(fixed.values, fixed.grid, self._detail_mm)
+    """Two images at one resolution. Either may be the more enhanced, and their intensity scales may differ."""
 
-    def compare(self, moving: Level, field: SplineField, mix: float, distrust: float = 0) -> Evidence:
-        cells, grid = self._cells, self._cells.grid
-        moved, valid = warp(moving, field)
+    def __init__(self, fixed: Pyramid, moving: Pyramid, voxel_mm: float) -> None:
+        self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
+        grid = self._fixed.grid
+        self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
+        self._offset_mm, self._window_mm = (
+            self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2) for width in (OFFSET_VOX, WINDOW_VOX)
+        )
+        self._fixed_detail = self._detail(self._fixed.values)
+
+    def evidence(self, field: SplineField, alignment: float) -> Evidence:
+        """The images' pull on `field`. For `alignment`, see the `mix` of `Cells.moments`."""
+        moved, valid = warp(self._moving, field)
         if not self._fixed.whole:
             valid *= self._fixed.valid
-        detail = blurred(moved, self._fixed.grid, self._detail_mm)
-        np.subtract(moved, detail, out=detail)
-        sums = cells.moments((self._fixed.values, moved), (self._detail, detail), valid, mix)
+        details = self._fixed_detail, self._detail(moved)
+        moments = self._cells.moments((self._fixed.values, moved), details, valid, alignment)
+        brightness = Brightness(moments, self._cells)
+        uptake = brightness.uptake()
+        gain, weight = self._fit(moments, brightness.usual_ratio, uptake)
 
-        count = sums.count + F32(1e-3)
-        before, after = sums.signals / count
-        few = np.s_[::2, ::2, ::2]
-        tissue = before > 0.1 * np.percentile(before[few], 99)
-        typical = before[tissue].mean()
-        ratio = np.log(np.maximum(after[few], 0.01 * typical) / np.maximum(before[few], 0.01 * typical))[tissue[few]]
-        lowest, low, middle, high, highest = np.percentile(ratio, [1, T["dq"], 50, 100 - T["dq"], 99]).astype(F32)
-        usual = np.exp(middle)
+        blocks = Blocks(self._cells.grid, field)
+        gradient = blocks.sums(gain * weight * (moments.slope_by_moved - gain * moments.slope_by_fixed))
+        hessian = brightness.usual_ratio * _without_negative_curvature(
+            blocks.sums(gain * weight * moments.slope_by_slope)
+        )
+        if darkening := brightness.darkening():
+            extra_hessian, extra_gradient = blocks.normal_equations(*darkening)
+            hessian, gradient = hessian + extra_hessian, gradient + extra_gradient
+        tissue, enhancing = blocks.sums(np.array([brightness.tissue, uptake > ENHANCING])) / F32(np.prod(blocks.sizes))
+        return Evidence(_term(field, blocks, hessian, gradient), Map(blocks.grid, tissue), Map(blocks.grid, enhancing))
 
-        local = blurred(sums.products[:3], grid, self._window_mm)
-        ff, fm = local[1:] / (local[0] + F32(1e-3))
-        noise = F32(np.percentile(ff[few][sums.count[few] > 0], 20) + 1e-4 * ff.mean())
-        prior = F32(T["gp"]) * noise
-        gain = np.clip((fm + usual * prior) / (ff + prior), usual / 3, usual * 3)
-        squares = np.maximum(sums.products[3] - gain * (2 * sums.products[2] - gain * sums.products[1]), 0)
-        around = blurred(squares, grid, self._window_mm * T["wwin"]) / (local[0] + F32(1e-3))
-        dof = F32(T["dof"])
-        weight = gain * (dof + 1) / (dof * (around + F32(T["nf"]) * noise * usual**2 + F32(T["rel0"]) * ff * usual**2) + squares / count)
-        after = after / usual
-        uptake = np.abs(after - before) / (np.maximum(np.minimum(before, after), 0) + F32(0.3) * typical)
-        if distrust:
-            weight /= 1 + F32(distrust) * blurred(uptake**2, grid, self._window_mm)
+    def _detail(self, values: np.ndarray) -> np.ndarray:
+        offset = blurred(values, self._fixed.grid, self._offset_mm)
+        return np.subtract(values, offset, out=offset)
 
-        blocks = Blocks(grid, field)
-        sums.slope_by_moved[...] -= gain * sums.slope_by_fixed
-        sums.sums[9:] *= weight
-        sums.sums[7], sums.sums[8] = tissue, uptake > T["up"]
-        pooled = blocks.sums(sums.sums[7:])
-        gradient, hessian = pooled[2:5], F32(T["hs"]) * usual * _positive(pooled[5:])
-        jacobian = field.jacobian(blocks.centres_mm)
-        back = cofactors(jacobian)
-        back /= np.maximum((back[0] * jacobian[0]).sum(0), F32(0.3))
+    def _around(self, values: np.ndarray) -> np.ndarray:
+        return blurred(values, self._cells.grid, self._window_mm)
 
-        sign = 1 if highest - middle > 1.5 * (middle - lowest) else -1 if middle - lowest > 1.5 * (highest - middle) else 0
-        if sign and T["dk"]:
-            after = after / (np.exp((low if sign > 0 else high) - middle) * typical)
-            before = before / typical
-            short = np.minimum(sign * (after - before) + F32(T["tol"]) * before + F32(T["tol0"]), 0)
-            slope = np.zeros((3, *grid.shape), F32)
-            for axis in range(3):
-                if cells.sloped[axis] and grid.shape[axis] > 1:
-                    slope[axis] = np.gradient(after, F32(sign * grid.spacing_mm[axis]), axis=axis)
-            w = F32(T["dk"] * grid.voxel_ml / 0.027) * (short < 0) * (sums.count > 0.99 * cells.voxels_each) / (1 + (short / F32(0.3)) ** 2)
-            dark = blocks.normal_equations(slope, short, w)
-            hessian, gradient = hessian + dark[0], gradient + dark[1]
+    def _fit(self, moments: Moments, usual: np.float32, uptake: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell: the gain from fixed to moved detail, and one over the variance of what that leaves."""
+        count, fixed_fixed, fixed_moved, moved_moved = moments.products
+        near = self._around(moments.products[:3])
+        count_near = near[0] + F32(1e-3)
+        variance, covariance = near[1:] / count_near
+        noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-20)
+        gain = (covariance + usual * GAIN_PRIOR * noise) / (variance + GAIN_PRIOR * noise)
+        np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
 
-        hessian = np.einsum("ac...,bc...->ab...", np.einsum("ab...,bc...->ac...", back, hessian), back)
-        gradient = np.einsum("ab...,b...->a...", back, gradient)
-        shares = pooled[:2] / F32(np.prod(blocks.sizes))
-        return Evidence(DataTerm(field, blocks.centres_mm, hessian, gradient), *(Map(blocks.grid, s) for s in shares))
+        squares = np.maximum(moved_moved - gain * (2 * fixed_moved - gain * fixed_fixed), 0)
+        squares_near, uptake_near = self._around(np.array([squares, uptake**2]))
+        expected = squares_near / count_near + usual**2 * (LEAST_MISFIT * noise + MODEL_ERROR * variance)
+        spread = (DEGREES_OF_FREEDOM * expected + squares / (count + F32(1e-3))) / (DEGREES_OF_FREEDOM + 1)
+        return gain, 1 / (spread * (1 + DISTRUST * uptake_near))
 
 
-def _positive(entries: np.ndarray) -> np.ndarray:
+def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:
+    """Slopes were taken on the fixed grid, but the field steps in the moving image, where tissue has turned."""
+    jacobian = field.jacobian(blocks.centres_mm)
+    turn = cofactors(jacobian)
+    turn /= np.maximum((turn[0] * jacobian[0]).sum(0), 0.3)  # the inverse, transposed; kept finite near a fold
+    hessian = np.einsum("ac...,bc...->ab...", np.einsum("ab...,bc...->ac...", turn, hessian), turn)
+    return DataTerm(field, blocks.centres_mm, hessian, np.einsum("ab...,b...->a...", turn, gradient))
+
+
+def _without_negative_curvature(entries: np.ndarray) -> np.ndarray:
     """Symmetric matrices from their six entries, each raised along its diagonal until no eigenvalue is negative."""
     mean = entries[:3].mean(0)
     (a, b, c), (d, e, f) = entries[:3] - mean, entries[3:]
+    # The trigonometric solution of the characteristic cubic, many times faster than a library call for each matrix.
     radius = np.sqrt((a * a + b * b + c * c + 2 * (d * d + e * e + f * f)) / 6) + F32(1e-10)
     determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
     angle = np.arccos(np.clip(determinant / (2 * radius**3), -1, 1)) / 3
     entries[:3] -= np.minimum(mean + 2 * radius * np.cos(angle + F32(2 * np.pi / 3)), 0)
-    return entries[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
+    return symmetric(entries)

@@ -6,40 +6,60 @@ import numpy as np
 
 from breastdce.bspline import SplineField, cofactors
 from breastdce.result import Map
-from breastdce.separable import along_axes, gaussian_matrix, transposed
+from breastdce.separable import along_axes, transposed
 
 F32 = np.float32
-T = dict(vol=20000.0, vfloor=0.007, vmix=0.5, vspread=18.0, air=0.1, protect=2.5, relax=0.25, vgrad=1e5, vg0=0.05, vb=12.0, vs=0.7)
+
+PROBE_KNOTS = 0.7  # the spacing of the points at which volume is measured
+FIRMNESS_PER_ML = 2e4
+AIR_FIRMNESS = 0.1  # relative to that of tissue, as is the next
+LESION_FIRMNESS = 2.5
+YIELD = 0.007  # where the images show more change than this all around, the firmness gives way
+LESION_YIELD = 0.014
+YIELD_SIGMA_MM = 18.0
+OVERALL_SHARE = 0.5  # how much change in the image as a whole counts towards yielding
+EVENNESS_PER_ML = 1e5  # against a change of volume that the surroundings do not share; it never gives way
+PLAIN_EVENNESS = 0.05  # in tissue that does not enhance, relative to that
+SURROUNDINGS_SIGMA_MM = 12.0
 
 
 class VolumeKeeping:
-    def __init__(self, field: SplineField, tissue: Map, enhancing: Map) -> None:
-        flat = np.array([axis.slicewise for axis in field.axes])
-        knots_mm = np.array([axis.knot_mm for axis in field.axes]) * ~flat
-        grid = field.grid.coarsened(T["vs"] * knots_mm)
+    """A term for the solver on `change`, the Jacobian determinant less one.
+
+    Uptake can only fake a change of volume inside the enhancing tissue, while real compression is shared by the
+    tissue around it. So `change` may rise where the images insist, but it may not differ from its local mean.
+    """
+
+    def __init__(self, field: SplineField, tissue: Map, enhancing: Map, strength: float) -> None:
+        knots_mm = np.array([0 if axis.slicewise else axis.knot_mm for axis in field.axes])
+        grid = field.grid.coarsened(PROBE_KNOTS * knots_mm)
         at_mm = grid.positions_mm
-        onto = list(map(gaussian_matrix, at_mm, tissue.grid.positions_in(field.grid), 0.3 * knots_mm))
-        share, uptake = along_axes(np.array([tissue.values, enhancing.values]), onto)
-        self._slopes = [field.bases(at_mm, axis) for axis in range(3)]
+        onto_probes = field.averaging(at_mm, tissue.grid.positions_in(field.grid), 0.3 * knots_mm)
+        share, lesion = along_axes(np.array([tissue.values, enhancing.values]), onto_probes)
         jacobian = field.jacobian(at_mm)
-        self._cofactors = np.ascontiguousarray(cofactors(jacobian).swapaxes(0, 1))
+        self._slopes = [field.bases(at_mm, axis) for axis in range(3)]
+        self._cofactors = np.ascontiguousarray(cofactors(jacobian).swapaxes(0, 1))  # [along, component]
+        self._around = field.averaging(at_mm, at_mm, SURROUNDINGS_SIGMA_MM)
         change = (self._cofactors[0] * jacobian[:, 0]).sum(0) - 1
+
         squares = share * change**2
-        local = along_axes(squares, list(map(gaussian_matrix, at_mm, at_mm, T["vspread"] * ~flat)))
-        seen = (local + F32(T["vmix"] * squares.sum() / (share.sum() + 1e-6))) / F32(T["vfloor"] ** 2)
-        self._firmness = F32(T["vol"] * grid.voxel_ml) * ((share + F32(T["air"])) / (1 + seen) + F32(T["protect"]) * uptake / (1 + (F32(T["relax"]) * seen) ** 2))
-        self._evenness = F32(T["vgrad"] * grid.voxel_ml) * (F32(T["vg0"]) + uptake)
-        self._around = list(map(gaussian_matrix, at_mm, at_mm, T["vb"] * ~flat))
-        self.gradient = self._push(change)
-        stiffness = self._cofactors**2 * (self._firmness + F32(0.7) * self._evenness)
+        seen = along_axes(squares, field.averaging(at_mm, at_mm, YIELD_SIGMA_MM))
+        seen += OVERALL_SHARE * squares.sum() / (share.sum() + F32(1e-6))
+        firmness = (share + AIR_FIRMNESS) / (1 + seen / YIELD**2)
+        firmness += LESION_FIRMNESS * lesion / (1 + (seen / LESION_YIELD**2) ** 2)
+        self._firmness = F32(strength * FIRMNESS_PER_ML * grid.voxel_ml) * firmness
+        self._evenness = F32(strength * EVENNESS_PER_ML * grid.voxel_ml) * (PLAIN_EVENNESS + lesion)
+
+        self.gradient = self._force(change)
+        stiffness = self._cofactors**2 * (self._firmness + self._evenness)
         self.diagonal = sum(along_axes(stiffness[axis], [m.T**2 for m in self._slopes[axis]]) for axis in range(3))
 
     def apply(self, step: np.ndarray) -> np.ndarray:
         slopes = np.array([along_axes(step, matrices) for matrices in self._slopes])
-        return self._push(np.einsum("ab...,ab...->...", self._cofactors, slopes))
+        return self._force(np.einsum("ab...,ab...->...", self._cofactors, slopes))
 
-    def _push(self, change: np.ndarray) -> np.ndarray:
+    def _force(self, change: np.ndarray) -> np.ndarray:
         uneven = self._evenness * (change - along_axes(change, self._around))
         pressure = self._firmness * change + uneven - along_axes(uneven, transposed(self._around))
-        first, second, third = map(along_axes, self._cofactors * pressure, map(transposed, self._slopes))
-        return first + second + third
+        across, down, along = map(along_axes, self._cofactors * pressure, map(transposed, self._slopes))
+        return across + down + along
