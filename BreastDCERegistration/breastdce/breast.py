@@ -44,7 +44,7 @@ class _Turn:
         y = int(along[1].argmax())
         x = max((axis for axis in range(3) if axis != y), key=lambda axis: along[0, axis])
         self.order = [3 - x - y, x, y]
-        self._flips = [axis for axis, world in ((x, 0), (y, 1)) if grid.axes_lps[world, axis] < 0]
+        self._flips = tuple(axis for axis, world in ((x, 0), (y, 1)) if grid.axes_lps[world, axis] < 0)
 
     def to_patient(self, values: np.ndarray) -> np.ndarray:
         return np.flip(values, self._flips).transpose(self.order)
@@ -69,7 +69,7 @@ def _tissue(values: np.ndarray) -> np.ndarray:
 
 def _before_wall(values: np.ndarray, tissue: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray | None:
     """The body in front of the chest wall, or None if no breast stands out into the air."""
-    seen = tissue.any(2)
+    seen = tissue.max(2)
     if tissue[..., 0].sum() > 0.25 * seen.sum():  # no air before the patient
         return None
     y_mm = np.arange(values.shape[2]) * spacing_mm[2]

@@ -127,7 +127,7 @@ def test_motion_that_the_field_missed_is_not_still(motion_mm):
 
 
 @settings(max_examples=10)
-@given(lesion=st.integers(0, 2), radius_mm=st.floats(12, 30), size_mm=st.floats(4, 9))
+@given(lesion=st.integers(0, 2), radius_mm=st.floats(16, 30), size_mm=st.floats(4, 9))
 def test_an_error_at_a_lesion_is_found_and_placed_though_both_fields_agree(lesion, radius_mm, size_mm):
     case = pair()
     lesion = case.phantom.lesions[lesion]

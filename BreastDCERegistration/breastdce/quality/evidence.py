@@ -72,13 +72,14 @@ def gather(
     seen, typical = usable & valid, float(np.median(np.abs(first[usable]))) + 1e-20
 
     matcher, sign = Matcher(first, grid, usable), 1 if moving_is_later else -1
+    earlier, later = (first, after)[::sign]
     coarse = grid.coarsened(np.where([axis.slicewise for axis in forward.axes], 0, VOLUME_VOXEL_MM))
     return Evidence(
         grid,
         {side: mask[box] for side, mask in sides.items()},
         seen,
         usable & ~valid,
-        _enhancing_regions(*(first, after)[::sign], seen, grid),
+        _enhancing_regions(earlier, later, seen, grid),
         np.linalg.norm(displacement_mm, axis=0),
         consistency.error_mm.on(grid),
         interpolated(forward.volume_ratio(coarse), coarse, grid),

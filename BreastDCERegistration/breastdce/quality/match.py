@@ -27,7 +27,7 @@ _PAIRS = [(row, column) for row in range(3) for column in range(row + 1)]
 class Match:
     """Maps on the grid of the images."""
 
-    correlation: np.ndarray
+    likeness: np.ndarray  # the correlation that there would be without noise
     mismatch: np.ndarray  # 0 where the same structures lie in both images, or none in either; 1 where unrelated ones do
     shift_mm: np.ndarray  # how far the structures still lie apart; it saturates at about a voxel
     proven_shift_mm: np.ndarray  # as much of it as neither noise nor uptake explains
@@ -41,7 +41,9 @@ class Matcher:
         axes = zip(self._windows.positions_mm, grid.positions_mm, strict=True)
         self._pooling = [gaussian_matrix(at_mm, from_mm, WINDOW_MM) for at_mm, from_mm in axes]
         self._log = self._logarithm(fixed)
-        self._detail = self._log - blurred(self._log, grid, DETAIL_MM)
+        smooth = blurred(self._log, grid, DETAIL_MM)
+        self._detail = self._log - smooth
+        self._air_noise = np.mean(self._detail[smooth <= np.percentile(smooth, 5)] ** 2)
         self._slopes = [
             np.gradient(self._detail, step_mm, axis=axis) if grid.shape[axis] > 1 else np.zeros_like(fixed)
             for axis, step_mm in enumerate(grid.spacing_mm.tolist())
@@ -67,6 +69,8 @@ class Matcher:
         noise = np.percentile(left[share >= 0.5 * share.max()], 20) + FAINTEST_DETAIL**2
         structure = np.sqrt(fixed2 * moved2) / share
         mismatch = np.maximum((1 - correlation) * structure - 2 * noise, 0) / (structure + 2 * noise)
+        # In an unrelated image all that is left passes for noise, so here the air must bear the noise out.
+        likeness = correlation * structure / np.maximum(structure - min(noise, 2 * self._air_noise), structure / 2)
 
         normal = np.empty((3, 3, *share.shape), np.float32)
         for row, column in _PAIRS:
@@ -75,10 +79,10 @@ class Matcher:
         normal += (0.02 * np.trace(normal) + 0.1 * noise) * _IDENTITY  # where a window shows little, assume no shift
         normal, pull = normal / (left + noise), pull / (left + noise)
         shift_mm, narrow_mm = self._shift_mm(normal, pull, WINDOW_MM)
-        broad = (blurred(each, self._windows, BROAD_WINDOW_MM) for each in (normal, pull))
-        _, broad_mm = self._shift_mm(*broad, BROAD_WINDOW_MM)
+        normal, pull = (blurred(each, self._windows, BROAD_WINDOW_MM) for each in (normal, pull))
+        _, broad_mm = self._shift_mm(normal, pull, BROAD_WINDOW_MM)
         # A broad window averages a little of the motion away. A narrow one sees more, but uptake misleads it more.
-        maps = [correlation, mismatch, shift_mm, np.maximum(1.2 * broad_mm, 0.5 * narrow_mm)]
+        maps = [likeness, mismatch, shift_mm, np.maximum(1.2 * broad_mm, 0.5 * narrow_mm)]
         return Match(*interpolated(np.stack(maps), self._windows, self._grid))
 
     def _shift_mm(self, normal: np.ndarray, pull: np.ndarray, window_mm: float) -> tuple[np.ndarray, np.ndarray]:

@@ -19,8 +19,7 @@ from breastdce.verdict import BreastFigures, Verdict
 
 STILL_MM = 0.5
 
-# In the best matched quarter of a breast. It takes less to see that nothing moved than to vouch for a correction.
-LEAST_CORRELATION, LEAST_STILL_CORRELATION = 0.78, 0.65
+LEAST_LIKENESS = 0.82  # in the best matched quarter of a breast
 MOST_VOLUME_CHANGE = 0.25
 MOST_LOST = 0.5
 SMALL_REGION_ML = 0.2  # smaller regions are mostly bits of vessel. They are many, so one must look worse to count.
@@ -32,6 +31,9 @@ class _Limits(NamedTuple):
     shift_mm: float
     mismatch: float
     round_trip_mm: float
+
+    def doubt(self, shift_mm: np.ndarray, mismatch: np.ndarray, round_trip_mm: np.ndarray | float) -> np.ndarray:
+        return shift_mm / self.shift_mm + mismatch / self.mismatch + round_trip_mm / self.round_trip_mm
 
 
 IN_BREAST = _Limits(1.6, 0.32, 6.5)
@@ -80,7 +82,7 @@ def _is_still(evidence: Evidence) -> bool:
         mask = side & seen
         if mask.sum() <= (1 - MOST_LOST) * (side & evidence.breast).sum():
             return False
-        if _best_correlation(before, mask) < LEAST_STILL_CORRELATION or np.percentile(doubt[mask], 90) > 1:
+        if not _is_alike(before, mask) or np.percentile(doubt[mask], 90) > 1:
             return False
     motion_mm = np.minimum(evidence.motion_mm, before.proven_shift_mm)
     return (
@@ -89,18 +91,17 @@ def _is_still(evidence: Evidence) -> bool:
     )
 
 
-def _best_correlation(match: Match, mask: np.ndarray) -> float:
-    return float(np.percentile(match.correlation[mask], 75))
+def _is_alike(match: Match, mask: np.ndarray) -> bool:
+    return bool(np.percentile(match.likeness[mask], 75) >= LEAST_LIKENESS)
 
 
 def _doubt(match: Match, round_trip_mm: np.ndarray | float) -> np.ndarray:
-    signs = match.shift_mm, match.mismatch, round_trip_mm
-    return sum(map(np.divide, signs, IN_BREAST))
+    return IN_BREAST.doubt(match.shift_mm, match.mismatch, round_trip_mm)
 
 
 def _region_doubt(evidence: Evidence, match: Match, round_trip_mm: np.ndarray | float) -> np.ndarray:
-    signs = match.proven_shift_mm, match.mismatch, round_trip_mm
-    return evidence.by_region(sum(map(np.divide, signs, IN_REGION))) * _region_weights(evidence)
+    doubt = IN_REGION.doubt(match.proven_shift_mm, match.mismatch, round_trip_mm)
+    return evidence.by_region(doubt) * _region_weights(evidence)
 
 
 def _region_weights(evidence: Evidence) -> np.ndarray:
@@ -116,7 +117,7 @@ def _faults(evidence: Evidence) -> Iterator[_Fault]:
             yield _Fault("Most of the breast is missing from this phase, above all {place}.", evidence.lost & side)
     sides = [side & evidence.seen for side in evidence.sides.values() if (side & evidence.seen).any()]
     for mask in sides:
-        if _best_correlation(after, mask) < LEAST_CORRELATION:
+        if not _is_alike(after, mask):
             yield _Fault(
                 "This phase does not resemble the reference, least of all {place}. "
                 "It may be very noisy or ghosted, have its slices out of order or come from another exam.",
