@@ -6,14 +6,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from breastdce.geometry import Grid
+from breastdce.progress import Progress
 from breastdce.settings.bayesian import SIMILARITIES
-from breastdce.stages import relaxation
+from breastdce.stages import relaxation, similarity
 from breastdce.stages.lattice import Lattice
 from breastdce.stages.peaks import summits
-from breastdce.stages.similarity import similarities
 from naive import bayesian as naive
 
 seeds = st.integers(0, 1000)
+
+
+def similarities(*arguments):
+    return similarity.similarities(*arguments, Progress())
 
 
 def lattice_of(shape, spacing_mm=(1, 1, 1), *, slicewise=False, node_mm=5, window_mm=7, reach_mm=2):

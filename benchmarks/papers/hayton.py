@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from drawing import Row, panels, save, show
 from exams import LESION
 from hayton_bias import section_8
-from hayton_scenes import Scene, Subject, patient, pectoral, phantom, shift, subjects
+from hayton_scenes import PHANTOM_NOISE, Scene, Subject, patient, pectoral, phantom, shift, subjects
 from hayton_similarity import figure_4
 from matplotlib.axes import Axes
 from scipy import ndimage
@@ -19,6 +20,7 @@ from breastdce.geometry import Grid
 from breastdce.result import BreastRegion, Map
 
 BOTH = "(phantom; ispy1-1002)"
+PLIANT = {"flatten": False, "node_spacing_mm": 4, "knot_spacing_mm": 6, "smoothness": 10}  # little holds it back
 
 
 def run(out_folder: Path) -> list[Row]:
@@ -38,8 +40,8 @@ def _around(subject: Subject, label: int = 1, margin: int = 24) -> tuple[int | s
 
 
 def _subtraction(axes: Axes, scene: Scene, post: np.ndarray, title: str, box: tuple[int | slice, ...]) -> None:
-    top = np.percentile(scene.pre[box], 99)
-    show(axes, (post - scene.pre)[box], title, limits=(-0.7 * top, 0.7 * top))
+    top = np.percentile((scene.subject.post - scene.pre)[scene.subject.labels == LESION], 95)
+    show(axes, (post - scene.pre)[box], title, limits=(-top, top))
 
 
 def _left_edge_px(values: np.ndarray, breast: np.ndarray) -> np.ndarray:
@@ -87,30 +89,29 @@ def figure_6(out: Path) -> list[Row]:
 
 def figure_7(out: Path) -> list[Row]:
     figure, grid_of_axes = panels(2, 3, 2.6, 0.85)
-    table = []
+    sharpness, departures = [], []
     for subject, axes in zip(subjects(), grid_of_axes, strict=True):
         scene = Scene(subject, shift(subject, 2))
-        box, tumour = _around(subject, LESION, 10), subject.labels[0] == LESION
-        surround = ndimage.binary_dilation(tumour, iterations=3) & ~tumour
-        contrasts = []
+        box = _around(subject, LESION, 10)
         posts = {"uncorrected": scene.post, "corrected": scene.corrected(scene.motion()), "no motion": subject.post}
-        for flat, (title, post) in zip(axes, posts.items(), strict=True):
-            difference = post - scene.pre
-            contrasts.append(difference[0, tumour].mean() - difference[0, surround].mean())
+        surfaces = [ndimage.gaussian_filter((post - scene.pre)[box], 1) for post in posts.values()]
+        tumour, top = subject.labels[box] == LESION, surfaces[-1].max()
+        for flat, title, surface in zip(axes, posts, surfaces, strict=True):
             plot = figure.add_subplot(flat.get_subplotspec(), projection="3d")
             flat.remove()
-            surface, top = ndimage.gaussian_filter(difference[box], 1), (subject.post - subject.pre)[box].max()
             plot.plot_surface(*np.indices(surface.shape), surface, cmap="viridis", vmin=-0.3 * top, vmax=top)
             plot.set(title=f"{subject.name}: {title}", zlim=(-0.3 * top, top), xticks=[], yticks=[], zticks=[])
-        table.append(f"{contrasts[0] / contrasts[2]:.0%} to {contrasts[1] / contrasts[2]:.0%}".replace("%", " %"))
+        sharpness.append(" to ".join(f"{each[tumour].mean() / _rms(each[~tumour]):.1f}" for each in surfaces[:2]))
+        departures.append(" to ".join(f"{100 * _rms(each - surfaces[-1]) / top:.0f}" for each in surfaces[:2]))
     save(figure, out / "hayton-fig7.png", credit=True)
     return [
-        (
-            f"Fig 7, 2 mm: the tumour's height above its surround, of that with no motion {BOTH}",
-            "more peaked",
-            "; ".join(table),
-        )
+        (f"Fig 7, correcting 2 mm: the tumour's peak over its surround {BOTH}", "more peaked", "; ".join(sharpness)),
+        ("Fig 7: distance from the surface with no motion, % of its height", "", "; ".join(departures)),
     ]
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def _round_trip_px(scene: Scene, forward: SplineField) -> np.ndarray:
@@ -155,8 +156,8 @@ def figures_8_and_11(out: Path) -> list[Row]:
 
         for plot, values, title in ((check[0], size_px, "true error"), (check[1], round_trip_px, "consistency error")):
             inside = np.where(breast, values, np.nan)[box]
-            show(plot, inside, f"{subject.name}: {title}", limits=(0, 3), colours="viridis", bar="pixels")
-        check[2].hist(np.minimum(round_trip_px[breast], 4), np.linspace(0, 4, 41))
+            show(plot, inside, f"{subject.name}: {title}", limits=(0, 2), colours="viridis", bar="pixels")
+        check[2].hist(np.minimum(round_trip_px[breast], 2), np.linspace(0, 2, 41))
         check[2].set(xlabel="consistency error, pixels", yticks=[])
     save(results, out / "hayton-fig8.png", credit=True)
     save(checks, out / "hayton-fig11.png", credit=True)
@@ -173,11 +174,11 @@ def figures_8_and_11(out: Path) -> list[Row]:
 
 def figure_9(out: Path) -> list[Row]:
     figure, grid_of_axes = panels(2, 5, 1.9)
-    variants = {
+    variants: dict[str, dict[str, Any]] = {
         "MI": {},
         "Cross-correlation": {"similarity": "ncc"},
-        "MI, not flattened": {"flatten": False},
-        "Cross-corr., not flattened": {"similarity": "ncc", "flatten": False},
+        "Pliant MI": PLIANT,
+        "Pliant cross-correlation": PLIANT | {"similarity": "ncc"},
     }
     table: dict[str, list[str]] = {title: [] for title in variants}
     for subject, axes in zip(subjects(), grid_of_axes, strict=True):
@@ -192,39 +193,41 @@ def figure_9(out: Path) -> list[Row]:
     save(figure, out / "hayton-fig9.png", credit=True)
     return [
         (f"Fig 9, {title}: error in the tumour in pixels, change of its area", claim, "; ".join(figures))
-        for (title, figures), claim in zip(table.items(), ("", "", "shape kept", "shape distorted"), strict=True)
+        for (title, figures), claim in zip(table.items(), ("shape kept", "shape distorted") * 2, strict=True)
     ]
+
+
+def _turned(outline: str) -> tuple[Scene, np.ndarray, np.ndarray]:
+    """A textured square or disc turned by 20 degrees, with its true and consistency errors. They are NaN outside."""
+    side, turn = 160, np.deg2rad(20)
+    y, x = np.indices((side, side)) - (side - 1) / 2
+    inside = (np.maximum(abs(y), abs(x)) < 48 if outline == "square" else np.hypot(y, x) < 60)[None]
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(inside.shape), 3)
+    image = np.float32(inside * (300 + 200 * np.tanh(texture / texture.std())))
+    grid = Grid(inside.shape, np.ones(3), np.zeros(3), np.eye(3)[::-1])
+    truth_mm = np.array([x * np.sin(turn) + y * np.cos(turn) - y, x * np.cos(turn) - y * np.sin(turn) - x])
+    scene = Scene(Subject(outline, grid, image, image, np.uint8(inside), PHANTOM_NOISE), truth_mm)
+    motion = scene.motion()
+    errors_px = np.where(inside, [np.hypot(*scene.error_px(motion)), _round_trip_px(scene, motion)], np.nan)
+    return scene, errors_px[0, 0], errors_px[1, 0]
 
 
 def figure_10(out: Path) -> list[Row]:
-    side, turn = 160, np.deg2rad(20)
-    y, x = np.indices((side, side)) - (side - 1) / 2
-    disc = (np.hypot(y, x) < 60)[None]
-    texture = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(disc.shape), 3)
-    image = np.float32(disc * (300 + 200 * np.tanh(texture / texture.std())))
-    subject = Subject(
-        "disc", Grid(disc.shape, np.ones(3), np.zeros(3), np.eye(3)[::-1]), image, image, np.uint8(disc), 12.0
-    )
-    scene = Scene(subject, np.array([x * np.sin(turn) + y * np.cos(turn) - y, x * np.cos(turn) - y * np.sin(turn) - x]))
-    motion = scene.motion()
-    true_px, round_trip_px = np.hypot(*scene.error_px(motion)), _round_trip_px(scene, motion)
-
-    figure, (axes,) = panels(1, 5, 2.1)
-    show(axes[0], scene.pre[0], "Image 1")
-    show(axes[1], scene.post[0], "Image 2, turned by 20°")
-    top = np.percentile([true_px[disc], round_trip_px[disc]], 99.5)
-    for plot, values, title in ((axes[2], true_px, "True error"), (axes[3], round_trip_px, "Consistency error")):
-        show(plot, np.where(disc, values, np.nan)[0], title, limits=(0, top), colours="viridis", bar="pixels")
-    axes[4].plot(true_px[disc][::5], round_trip_px[disc][::5], ".", markersize=1.5)
-    axes[4].axline((0, 0), slope=1, color="0.6")
-    axes[4].set(xlabel="true error, pixels", ylabel="consistency error")
+    figure, grid_of_axes = panels(2, 5, 2.1, 0.85)
+    rows = []
+    for outline, axes in zip(("square", "disc"), grid_of_axes, strict=True):
+        scene, true_map, round_trip_map = _turned(outline)
+        true_px, round_trip_px = (values[np.isfinite(values)] for values in (true_map, round_trip_map))
+        show(axes[0], scene.pre[0], "Image 1")
+        show(axes[1], scene.post[0], "Image 2, turned by 20°")
+        top = np.percentile([true_px, round_trip_px], 99.5)
+        for plot, values, title in ((axes[2], true_map, "True error"), (axes[3], round_trip_map, "Consistency error")):
+            show(plot, values, title, limits=(0, top), colours="viridis", bar="pixels")
+        axes[4].plot(true_px[::5], round_trip_px[::5], ".", markersize=1.5)
+        axes[4].axline((0, 0), slope=1, color="0.6")
+        axes[4].set(xlabel="true error, pixels", ylabel="consistency error")
+        figures = [true_px.mean(), round_trip_px.mean(), np.corrcoef(true_px, round_trip_px)[0, 1]]
+        what = f"Fig 10, {outline} turned by 20°: mean true error; mean consistency error (pixels); their correlation"
+        rows.append((what, "consistency error is the larger; weakly correlated", _listed(figures)))
     save(figure, out / "hayton-fig10.png")
-    correlation = np.corrcoef(true_px[disc], round_trip_px[disc])[0, 1]
-    return [
-        (
-            "Fig 10, 20° turn: mean true; mean consistency error, pixels",
-            "consistency is the larger",
-            _listed([true_px[disc].mean(), round_trip_px[disc].mean()]),
-        ),
-        ("Fig 10: their correlation", "weak", f"{correlation:.2f}"),
-    ]
+    return rows

@@ -54,7 +54,7 @@ class Subject:
 @cache
 def phantom() -> Subject:
     """The paper's protocol: 256 x 256 x 16 with 1 mm pixels, 5 mm slices and 3 mm gaps, and bright fat."""
-    design: dict[str, Any] = {"fat_suppression": "off", "breasts": "left", "lesions": (LesionDesign("plateau", 12),)}
+    design: dict[str, Any] = {"fat_suppression": "off", "lesions": (LesionDesign("plateau", 12),)}
     made = make_phantom(shape=(16, 256, 256), spacing_mm=(5.0, 1.0, 1.0), phases=2, motion_mm=0, noise=0, **design)
     pre, post = (np.float32(sitk.GetArrayFromImage(phase)) for phase in made.exam.phases)
     return Subject(

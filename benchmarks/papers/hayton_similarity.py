@@ -9,6 +9,7 @@ import numpy as np
 from drawing import Row, panels, save, show
 
 from breastdce.geometry import Grid
+from breastdce.progress import Progress
 from breastdce.stages.lattice import Lattice
 from breastdce.stages.similarity import similarities
 
@@ -35,11 +36,11 @@ def _scores(first: np.ndarray, second: np.ndarray, measure: str) -> np.ndarray:
     """The kernel of image 2 at the feature, against that of image 1 at each displacement along x."""
     grid = Grid((1, SIDE, SIDE), np.ones(3), np.zeros(3), np.eye(3))
     one_node = Lattice(grid, np.array([1, SIDE, SIDE]), np.array([0, 10, 10]), np.array([0, 0, REACH]))
-    return similarities(second[None], first[None], np.ones(grid.shape, bool), one_node, measure).ravel()
+    return similarities(second[None], first[None], np.ones(grid.shape, bool), one_node, measure, Progress()).ravel()
 
 
 def figure_4(out: Path) -> list[Row]:
-    first, second = _images(feature=75, slope=1.5)
+    first, second = _images(feature=75, slope=1.0)
     figure, (axes,) = panels(1, 2 + len(MEASURES))
     show(axes[0], first, "Image 1", limits=(0, 230))
     show(axes[1], second, "Image 2", limits=(0, 230))
@@ -47,7 +48,7 @@ def figure_4(out: Path) -> list[Row]:
     peaks = {}
     for plot, (measure, title) in zip(axes[2:], MEASURES.items(), strict=True):
         scores = _scores(first, second, measure)
-        peaks[measure] = f"{scores.argmax() - REACH:+d}" if scores.any() else "no peak"
+        peaks[measure] = f"{scores.argmax() - REACH:+d}"
         plot.axvline(TRUE_SHIFT, color="0.7")
         plot.plot(np.arange(-REACH, REACH + 1), scores)
         plot.set(title=title, xlabel="dx, pixels")

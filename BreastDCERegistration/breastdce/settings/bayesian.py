@@ -9,7 +9,10 @@ SIMILARITIES = ("mi", "nmi", "ncc", "l1", "l2")
 
 @dataclass(frozen=True)
 class BayesianSettings(Group):
-    """The paper names these parameters but gives no values. The defaults were chosen on simulated motion."""
+    """The paper names these parameters but gives no values. The defaults were chosen on simulated motion.
+
+    Sizes are for 3D. Slice by slice, the working voxel is half as large, and nodes and knots are a third closer.
+    """
 
     similarity: str = setting(
         "mi",
@@ -21,9 +24,11 @@ class BayesianSettings(Group):
     scales: int = setting(3, "The number of scales from coarse to fine.", within=(1, 8))
     scale_ratio: float = setting(2.0, "How much coarser each scale is than the next.", within=(1.1, 3))
     voxel_mm: float = setting(
-        1.5, "The working voxel at the finest scale. Slice by slice, half of it is used.", within=(0.2, 8)
+        1.5, "The working voxel at the finest scale, which is halved when working slice by slice.", within=(0.2, 8)
     )
-    window_mm: float = setting(13.0, "The width of the similarity window at the finest scale.", within=(1, 40))
+    window_mm: float = setting(
+        13.0, "The width of the similarity window at the finest scale, up to 39 working voxels.", within=(1, 40)
+    )
     node_spacing_mm: float = setting(
         9.0, "The distance between motion estimates (delta x) at the finest scale.", within=(0.5, 40)
     )

@@ -1,4 +1,4 @@
-"""Hayton's search at one scale: steps 1 to 7 of Table 2 in Hayton 1999."""
+"""Hayton's search from coarse to fine: Tables 1 and 2 of Hayton 1999."""
 
 from __future__ import annotations
 
@@ -44,25 +44,35 @@ class Scale:
     subvoxel_passes: int = 0  # after the search proper, each with a reach of one voxel
     both_ways: bool = True  # also score with the images' roles swapped, which doubles the work
 
+    @property
+    def work(self) -> float:
+        """Roughly in proportion to the time of one pass."""
+        return self.voxel_mm**-2
+
 
 _START = Scale(voxel_mm=6, window_mm=30, node_mm=24, reach_mm=25, knot_mm=36, smoothness=1e4, both_ways=False)
 _START_SETTINGS = BayesianSettings(similarity="ncc", iterations=3)
 
 
-def search(fixed: Pyramid, moving: Pyramid, progress: Progress | None = None, *, scales: int = 1) -> SplineField:
-    """A quick first estimate of motion up to 25 mm, good to a millimetre or two, for a method to start from."""
-    return through_scales(fixed, moving, (_START,) * scales, _START_SETTINGS, progress or Progress())
+def search(fixed: Pyramid, moving: Pyramid, progress: Progress | None = None) -> SplineField:
+    """A quick first estimate of motion up to 25 mm, good to two or three millimetres, for a method to start from."""
+    return through_scales(fixed, moving, (_START,), _START_SETTINGS, progress or Progress())
+
+
+def is_flat(image: Pyramid) -> bool:
+    """Whether windows are squares, not cubes."""
+    return image.slicewise or min(image.grid.shape) == 1
 
 
 def through_scales(
     fixed: Pyramid, moving: Pyramid, scales: tuple[Scale, ...], settings: BayesianSettings, progress: Progress
 ) -> SplineField:
     """Search at each scale in turn for the motion that the coarser ones left."""
-    field, done, total = SplineField.zero(fixed.grid), 0, sum(1 + scale.subvoxel_passes for scale in scales)
+    field, done = SplineField.zero(fixed.grid), 0.0
+    total = sum((1 + scale.subvoxel_passes) * scale.work for scale in scales)
     for scale in scales:
         # A window within one slice needs smaller voxels to hold as many of them.
-        flat = fixed.slicewise or min(fixed.grid.shape) == 1
-        voxel_mm = scale.voxel_mm / 2 if flat else scale.voxel_mm
+        voxel_mm = scale.voxel_mm / 2 if is_flat(fixed) else scale.voxel_mm
         still, moved = _comparable(fixed.level(voxel_mm), moving.level(voxel_mm), fixed.slicewise, settings.flatten)
         knot_mm = np.maximum(scale.knot_mm, 2 * fixed.grid.spacing_mm)
         field = field.refitted(spline_axes(fixed.grid, knot_mm, slicewise=fixed.slicewise))
@@ -75,10 +85,10 @@ def through_scales(
                 slicewise=fixed.slicewise,
             )
             _check_size(lattice, fixed)
-            share = progress.part(done / total, (done + 1) / total)
+            share = progress.part(done / total, min((done + scale.work) / total, 1))
             residual_mm, weight = _residual_motion(still, moved, field, lattice, settings, scale.both_ways, share)
             field = unfolded(_fitted(field, lattice, residual_mm, weight, scale.smoothness))
-            done += 1
+            done += scale.work
     return field
 
 
@@ -122,22 +132,22 @@ def _residual_motion(
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Table 1, between the fixed image and the moving one as `field` corrects it. Returns what `summits` does."""
-    progress(0, "Comparing windows")
     warped, inside = warp(moving, field)
     # A voxel counts only if its next neighbours are data too; otherwise the border would attract the search.
-    usable = ndimage.minimum_filter(inside * fixed.valid > 0.5, np.where(lattice.radius, 3, 1), mode="constant")
-    scores = similarities(fixed.values, warped, usable, lattice, settings.similarity)
+    around = np.where((lattice.radius > 0) & (np.array(warped.shape) > 2), 3, 1)
+    usable = ndimage.minimum_filter(inside * fixed.valid > 0.5, around, mode="constant")
+    scores = similarities(fixed.values, warped, usable, lattice, settings.similarity, progress.part(0, 0.35))
     if both_ways:
         # What enters a window on one side differs from what leaves on the other, which tilts the scores by a
         # fraction of a voxel. With the images' roles swapped the tilt is the opposite, so the sum has none.
-        progress(0.3, "Comparing windows")
-        swapped = similarities(warped, fixed.values, usable, lattice, settings.similarity)[::-1, ::-1, ::-1]
-        scores = (scores + swapped) * (scores.any((0, 1, 2)) & swapped.any((0, 1, 2))) / np.float32(2)
+        swapped = similarities(warped, fixed.values, usable, lattice, settings.similarity, progress.part(0.35, 0.7))
+        halves = np.float32(0.5) * (scores.any((0, 1, 2)) & swapped.any((0, 1, 2)))
+        scores = halves * (scores + swapped[::-1, ::-1, ::-1])
     posterior = prior = relaxation.log_priors(scores)
     for iteration in range(settings.iterations):
-        progress(0.6 + 0.2 * iteration / settings.iterations, "Weighing neighbours")
+        progress(0.7 + 0.15 * iteration / settings.iterations, "Weighing neighbours")
         posterior = relaxation.updated(prior, posterior, lattice, settings.sigma_vox, settings.epsilon_vox)
-    progress(0.8, "Fitting the spline")
+    progress(0.85, "Fitting the spline")
     return summits(scores, relaxation.most_probable(posterior), lattice)
 
 

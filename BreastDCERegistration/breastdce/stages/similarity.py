@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from breastdce import compiled
+from breastdce.progress import Progress
 from breastdce.settings.bayesian import SIMILARITIES
 from breastdce.stages.lattice import Lattice
 from breastdce.threads import in_parallel, slabs
@@ -19,12 +20,13 @@ _MI, _NMI, _NCC, _L1, _L2 = range(len(SIMILARITIES))
 BINS = 8  # for each image; a window has too few voxels to fill more, and the kernel packs exactly this many
 BINNED_DEVIATIONS = 2.0  # the bins cover this many standard deviations on either side of the local mean
 FAINTEST = 0.35  # a window whose standard deviation is below this is blank
-FEWEST_SHARE = 0.2  # of a window's voxels must be usable
+FEWEST_SHARE, FEWEST_VOXELS = 0.2, 9  # usable in a window: as a share of those in the fullest, and at all
+_PARTS_PER_REPORT = 128
 _SHARES = 32  # a moving voxel is split between its two nearest bins in this many parts
 
 
 def similarities(
-    fixed: np.ndarray, moving: np.ndarray, usable: np.ndarray, lattice: Lattice, measure: str
+    fixed: np.ndarray, moving: np.ndarray, usable: np.ndarray, lattice: Lattice, measure: str, progress: Progress
 ) -> np.ndarray:
     """S(r, u), shaped `(*candidates, *nodes)`. It is zero for every u at a node that has nothing to compare.
 
@@ -34,19 +36,15 @@ def similarities(
     margin = lattice.half_window + lattice.radius
     count, fixed_mean, fixed_deviation = _local_statistics(fixed, usable, lattice, lattice.half_window)
     _, moving_mean, moving_deviation = _local_statistics(moving, usable, lattice, margin)
-    full = np.minimum(2 * lattice.half_window + 1, fixed.shape).prod()
-    active = np.flatnonzero((count >= FEWEST_SHARE * full) & (fixed_deviation > FAINTEST))
+    active = np.flatnonzero((count >= max(FEWEST_SHARE * count.max(), FEWEST_VOXELS)) & (fixed_deviation > FAINTEST))
     ranges = np.stack([*_bin_range(fixed_mean, fixed_deviation), *_bin_range(moving_mean, moving_deviation)], -1)
     ranges = ranges.reshape(-1, 4)[active]
 
     padding = np.stack([margin, margin], 1)
-    fixed, moving = (
-        np.pad(np.where(usable, fixed, np.float32("nan")), padding, constant_values=np.nan),
-        np.pad(moving, padding, "edge"),
-    )
-    corners = _offsets([np.arange(n)[part] for n, part in zip(usable.shape, lattice.box, strict=True)], fixed.shape)[
-        active
-    ]
+    nodes = [np.arange(n)[part] for n, part in zip(fixed.shape, lattice.box, strict=True)]
+    fixed = np.pad(np.where(usable, fixed, np.float32("nan")), padding, constant_values=np.nan)
+    moving = np.pad(moving, padding, "edge")
+    corners = _offsets(nodes, fixed.shape)[active]  # padding puts the corner of a node's patch where the node was
     patch = _offsets([np.arange(n) for n in 2 * margin + 1], fixed.shape)
     shifts = _offsets([np.arange(n) for n in lattice.candidates], 2 * margin + 1)
     window = _offsets([np.arange(n) for n in 2 * lattice.half_window + 1], 2 * margin + 1)
@@ -64,7 +62,10 @@ def similarities(
             _correlation(*inputs, found)
         out[:, active[part]] = found.T
 
-    in_parallel(score, slabs(len(active), len(window) * len(shifts) // 32))
+    parts = slabs(len(active), len(window) * len(shifts) // 32)  # a comparison costs far less than a voxel's work
+    for first in range(0, len(parts), _PARTS_PER_REPORT):
+        progress(first / len(parts), "Comparing windows")
+        in_parallel(score, parts[first : first + _PARTS_PER_REPORT])
     return out.reshape(*lattice.candidates, *count.shape)
 
 
@@ -126,7 +127,7 @@ def _information(
             sizes[row] = 0
         for voxel in window:
             value = fixed[corners[node] + patch[voxel + unmoved]]
-            if value == value:
+            if value == value:  # NaN marks a voxel that is not usable
                 row = int(min(max((value - ranges[node, 0]) * ranges[node, 1], 0.0), BINS - 1.0) + 0.5)
                 members[row, sizes[row]] = voxel
                 sizes[row] += 1
