@@ -57,7 +57,7 @@ def analyse(
     within, place = tumour, "in the given box or segment"
     if tumour is None and listed:
         box = widened(listed[0].box, TUMOUR_MARGIN_MM / grid.spacing_mm, grid.shape)
-        within, place = Selection.whole(box), f"in a box that reaches {TUMOUR_MARGIN_MM:g} mm past region 1"
+        within, place = Selection.whole(box), f"in an automatic box, {TUMOUR_MARGIN_MM:g} mm around region 1"
     volumes = None
     if within is not None and exam.has_baseline and 1 not in grid.shape:
         volumes = Compared(*(tumour_volume(phases.signals(timing.phases, w), grid, within, settings) for w in WHENS))

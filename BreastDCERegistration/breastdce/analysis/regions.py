@@ -32,6 +32,8 @@ SKIN_MM = 4.0  # from the breast's outline, which runs a little outside the skin
 LEAST_IN_BREAST = 1 / 3
 LONGEST_FOCUS_MM = 14.0
 BALL_MM = 4.5  # thicker than the bulges of vessels
+# Blurs that join a vessel's beads again, each with the share of the peak down to which a focus is followed.
+TRACINGS = ((1.5, 0.25), (2.0, 0.4))
 TOUCHING = np.ones((3, 3, 3), bool)
 
 
@@ -88,11 +90,17 @@ class _Search:
             return False
         axes_mm, solidity = _shape_around(peak, rise >= rise.flat[peak] / 2, grid)
         thin_mm, wide_mm, long_mm = axes_mm[[0, -2, -1]]
-        two_voxels_mm = 2.6 * grid.spacing_mm.max()  # as `_shape_around` measures them
-        if wide_mm < 0.9 * self._settings.region_width_mm or long_mm > max(2 * thin_mm, two_voxels_mm):
+        voxel_mm = 1.3 * grid.spacing_mm.max()  # the longest side of one, as `_shape_around` measures it
+        if wide_mm < 0.9 * self._settings.region_width_mm or long_mm > 2 * max(thin_mm, voxel_mm):
             return False
-        is_ball = thin_mm >= BALL_MM and long_mm <= 1.5 * thin_mm and solidity >= 0.75  # it may have a vessel on it
-        return bool(is_ball or _shape_around(peak, rise >= rise.flat[peak] / 4, grid)[0][-1] <= LONGEST_FOCUS_MM)
+        if thin_mm >= max(BALL_MM, voxel_mm) and long_mm <= 1.5 * thin_mm and solidity >= 0.75:
+            return True  # a solid ball, whether or not a vessel runs into it
+        for sigma_mm, share in TRACINGS:
+            smooth = blurred(rise, grid.cropped(box), sigma_mm)
+            level = smooth.flat[peak]
+            if level <= 0 or _shape_around(peak, smooth >= share * level, grid)[0][-1] > LONGEST_FOCUS_MM:
+                return False
+        return True
 
     def lies_in_breast(self, piece: Selection) -> bool:
         return bool(piece.of(self._inside).mean() >= LEAST_IN_BREAST)
