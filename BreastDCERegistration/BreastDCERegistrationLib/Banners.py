@@ -11,6 +11,7 @@ import slicer
 import vtk
 
 CAPTION, WARNING, KEY = "BreastDCE.Caption", "BreastDCE.Warning", "BreastDCE.Key"
+LAST = -10.0  # the priority of an observer that runs after Slicer's own
 DARK, RED = (0.1, 0.1, 0.1), (0.75, 0.1, 0.1)
 
 
@@ -18,7 +19,7 @@ class Banners:
     def __init__(self) -> None:
         self._views: dict[str, _ViewBanners] = {}
         slicer.app.layoutManager().connect("layoutChanged(int)", self._findViews)
-        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndBatchProcessEvent, lambda *_: self._findViews())
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndBatchProcessEvent, lambda *_: self._findViews(), LAST)
         self._findViews()
 
     def _findViews(self) -> None:
@@ -30,6 +31,7 @@ class Banners:
             self._views[name].update()
             if logic.GetSliceCompositeNode():
                 refreshLegends(logic.GetSliceCompositeNode())
+                logic.GetSliceNode().Modified()  # or a loaded scene's arrows would wait for the first scroll
 
 
 def refreshLegends(composite: Any) -> None:

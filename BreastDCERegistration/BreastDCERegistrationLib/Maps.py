@@ -139,9 +139,7 @@ def arrows(outputs: Outputs, role: str, phase: int) -> None:
     display.SetGlyphDisplayRangeMinMm(0.3)
     display.SetGlyphDiameterMm(3)
     display.SetAndObserveRegionNode(outputs.baselineNode)
-    colours = display.GetColorMap().NewInstance()
-    colours.AddRGBPoint(0, 1, 0.8, 0.1)
-    display.SetColorMap(colours)
+    display.SetAndObserveColorNodeID(Styles.arrowColour(outputs).GetID())
 
 
 def arrowScale(outputs: Outputs) -> int:

@@ -86,6 +86,7 @@ def gridTransform(displacementMm: np.ndarray, grid: Grid) -> Any:
     directions[:3, 2::-1] = flipped(grid.axes_lps.T).T
     transform = slicer.vtkOrientedGridTransform()
     transform.SetDisplacementGridData(field)
+    transform.SetInterpolationModeToCubic()  # as it will be when a saved scene is read
     transform.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(directions))
     return transform
 

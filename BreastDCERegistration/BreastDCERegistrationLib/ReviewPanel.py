@@ -36,14 +36,14 @@ class ReviewPanel:
         ui, outputs = self.ui, review.outputs
         runs = {run.node.GetID(): run.title for run in Outputs.inScene()}
         Controls.fillList(ui.runBox, runs, outputs.node.GetID())
-        verdicts, times = outputs.verdicts, outputs.correction.exam.times_s or [None for phase in outputs.phases]
+        verdicts, times = outputs.verdicts, dict(enumerate(outputs.correction.exam.times_s or ()))
         doubts = outputs.unreliable(outputs.phases)
         warnings = [_("Phase {} is unreliable. {}").format(phase, verdicts[phase].reason) for phase in doubts[:3]]
         Controls.say(ui.warningLabel, "\n".join(warnings))
         ui.warningLabel.styleSheet = WARNING_STYLE
         ui.whereButton.visible = any(verdicts[phase].worst_lps for phase in doubts)
         rows = [
-            (str(phase), Controls.seconds(times[phase]), verdicts[phase].kind, _motion(verdicts[phase]))
+            (str(phase), Controls.seconds(times.get(phase)), verdicts[phase].kind, _motion(verdicts[phase]))
             for phase in outputs.phases[1:]
         ]
         Controls.fillTable(ui.verdictTable, rows, current=review.phase - 1)

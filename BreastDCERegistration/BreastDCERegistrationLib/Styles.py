@@ -80,6 +80,15 @@ def labels(outputs: Outputs, volume: Any) -> None:
     volume.SetAttribute(KEY, _("Violet: no data"))
 
 
+def arrowColour(outputs: Outputs) -> Any:
+    """One colour for every length. Left to itself, Slicer would add a colour node for each set of arrows."""
+    node = outputs.new("vtkMRMLProceduralColorNode", "ColoursArrows", "colours arrows", _("Display"))
+    node.SetHideFromEditors(False)
+    for lengthMm in (0, 1):
+        node.GetColorTransferFunction().AddRGBPoint(lengthMm, 1, 0.8, 0.1)
+    return node
+
+
 def _colours(outputs: Outputs, role: str, rows: list[tuple]) -> Any:
     if table := outputs.get(f"Colours{role}"):
         return table

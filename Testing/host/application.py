@@ -135,6 +135,8 @@ def running(main_window=True):
         slicer.mrmlScene, slicer.modules, slicer.selfTests = slicer.vtkMRMLScene(), SimpleNamespace(), {}
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(slicer.mrmlScene)
         slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeAboutToBeRemovedEvent, _remove_item)
+        resolve = slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, lambda scene, event: resolve(scene))
         slicer.app = Object(qSlicerApplication(folder))
         slicer.app.raw.views = Object(views.qSlicerLayoutManager()) if main_window else None
         slicer.dicomDatabase = database.Database()

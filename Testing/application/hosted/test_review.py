@@ -263,8 +263,9 @@ def test_a_saved_scene_reopens_with_its_inputs_settings_results_and_views(panel,
     assert not ui.reviewSection.visible
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
     assert state() == before
-    assert (np.abs(views.pixels(Layouts.AFTER).astype(int) - picture) > 8).mean() < 0.01
+    assert (np.abs(views.pixels(Layouts.AFTER).astype(int) - picture) > 8).mean() < 0.002
     show(panel, "projection")
+    test_outputs_are_grouped_under_the_study(panel)
 
 
 def test_a_deleted_result_is_explained(panel):

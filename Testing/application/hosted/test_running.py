@@ -54,7 +54,7 @@ def test_cancel_a_crash_and_closing_the_scene_leave_nothing_and_need_no_restart(
     user.settle(panel)
     assert "background process stopped" in ui.statusLabel.text and contents() == before
 
-    apply_until(panel, lambda: len(slicer.util.getNodesByClass("vtkMRMLTransformNode")) > 2)  # results half loaded
+    apply_until(panel, lambda: slicer.util.getNodes("*phase 1 subtraction*"))  # results half loaded
     user.click(ui.cancelButton)
     assert contents() == before and not ui.reviewSection.visible
 
