@@ -57,6 +57,22 @@ def test_damaged_dicom(tmp_path, syntax, packing):
             assert len(exam.phases) == 4 or exam.notes
 
 
+@pytest.mark.parametrize(
+    ("syntax", "sound", "broken"),
+    [
+        ("jpeg_lossless", b"\xff\xc4", b"\xff\x00"),
+        ("jpeg_lossless", b"\x28\0\0\1US\2\0\x10", b"\x28\0\0\1US\2\0\x20"),
+        ("jpeg_ls", b"\x28\0\x10\0US\2\0\x20", b"\x28\0\x10\0US\2\0\x40"),
+        ("jpeg_ls", b"\x28\0\x10\0US\2\0\x20", b"\x28\0\x10\0US\2\0\x10"),
+    ],
+)
+def test_compressed_data_that_would_crash_or_fool_a_decoder(tmp_path, syntax, sound, broken):
+    for path in save(tmp_path, images_of(Form())[:10], Form(syntax=syntax)):
+        path.write_bytes(path.read_bytes().replace(sound, broken, 1))
+    with pytest.raises(InputError, match="Phase 0 has a damaged"):
+        read_exam(tmp_path)
+
+
 @pytest.mark.parametrize("damage", [cut, garbled])
 def test_a_damaged_zip(tmp_path, damage):
     path = write_study(tmp_path / "study", Form(zipped=True))

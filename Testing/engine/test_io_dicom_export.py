@@ -185,6 +185,7 @@ def test_validators_and_an_archive_accept_it(tmp_path, request, source):
             "SpecificCharacterSet": ["", "ISO 2022 IR 87"],
             "PatientName": "Yamada^Hana=山田^花",
             "SeriesDescription": "乳房" * 30,
+            "PatientAge": "0Y",
         }
         sources = save(
             study, [image.changed(**text if source == "japanese" else {}) for image in images_of(form)], form

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydicom import config
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.valuerep import validate_value
 
 from breastdce import __version__
 from breastdce.exam import SourceSlice
@@ -136,7 +138,7 @@ def _of_volume(volume: DerivedVolume) -> Encoded:
 
 def _inherited(source: Mapping[str, str]) -> Encoded:
     """The source's bytes, so that names match to the letter, with the conditions of the MR modules met."""
-    header = dict.fromkeys(_PRESENT_EVEN_IF_EMPTY.split(), "") | {key: text for key, text in source.items() if text}
+    header = dict.fromkeys(_PRESENT_EVEN_IF_EMPTY.split(), "") | {k: v for k, v in source.items() if _is_valid(k, v)}
     scanning = [word for word in header.get("ScanningSequence", "").split("\\") if word in ("SE", "IR", "GR", "EP")]
     header["ScanningSequence"] = "\\".join(scanning) or "RM"
     header.setdefault("SequenceVariant", "NONE")
@@ -152,6 +154,17 @@ def _inherited(source: Mapping[str, str]) -> Encoded:
     if "DeidentificationMethod" not in header:
         header.pop("PatientIdentityRemoved", None)
     return _encoded(**header)
+
+
+def _is_valid(keyword: str, text: str) -> bool:
+    """Anonymisers leave malformed ages, dates and numbers, for which an archive may refuse a file."""
+    vr = public(keyword)[1]
+    try:
+        for value in text.split("\\") if vr in ("AS", "CS", "DA", "DS", "IS", "TM") else ():
+            validate_value(vr, value, config.RAISE)
+    except ValueError:
+        return False
+    return bool(text)
 
 
 def _file_header(instance_uid: str) -> bytes:

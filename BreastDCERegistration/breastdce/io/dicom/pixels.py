@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pydicom
-from pydicom.uid import UID
+from pydicom import uid
 
 from breastdce.errors import InputError
 from breastdce.io.dicom.frames import Frame
 from breastdce.io.volume_file import read_array
+
+
+# pydicom tries GDCM first, which ends the whole process when a header and its data disagree.
+_SAFER_DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")
+_SAFER_DECODERS |= dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg") | {uid.RLELossless: "pydicom"}
+_JPEG_FRAMES = {0xC0, 0xC1, 0xC3}  # baseline, extended and lossless
+_JPEG_SEGMENTS = {*_JPEG_FRAMES, 0xC4, 0xDB, 0xDD, *range(0xE0, 0xF0), 0xFE}  # with tables, restarts and comments
 
 
 class Undecodable(Exception):
@@ -78,9 +86,10 @@ def _plain(frames: list[Frame]) -> Iterator[np.ndarray]:
 
 
 def _decoded(frames: list[Frame]) -> Iterator[np.ndarray]:
-    from pydicom.pixels import get_decoder, iter_pixels  # here, because Slicer's own pydicom may be older
+    from pydicom.encaps import generate_frames  # here, because Slicer's own pydicom may be older
+    from pydicom.pixels import get_decoder, iter_pixels
 
-    syntax = UID(frames[0].pixels.syntax)
+    syntax = uid.UID(frames[0].pixels.syntax)
     advice = "Export the study uncompressed"
     try:
         decoder = get_decoder(syntax)
@@ -91,4 +100,25 @@ def _decoded(frames: list[Frame]) -> Iterator[np.ndarray]:
         raise InputError(f"The images are stored as {syntax.name}, and no decoder is installed ({wanted}). {advice}.")
     with frames[0].file.open() as stream:
         dataset = pydicom.dcmread(stream, force=True)
-    yield from iter_pixels(dataset, indices=[frame.index or 0 for frame in frames])
+    if syntax in uid.JPEGTransferSyntaxes:
+        for data in generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1)):
+            _check_jpeg(data, frames[0])
+    plugin = _SAFER_DECODERS.get(syntax, "")
+    plugin = plugin if plugin in decoder.available_plugins else ""
+    yield from iter_pixels(dataset, indices=[frame.index or 0 for frame in frames], decoding_plugin=plugin)
+
+
+def _check_jpeg(data: bytes, frame: Frame) -> None:
+    """Only GDCM decodes lossless JPEG, so the segments before the scan must be whole and agree with the header."""
+    at, sizes = 2, []
+    while data[at : at + 2] != b"\xff\xda":
+        lead, marker, length = struct.unpack_from(">BBH", data, at)
+        if lead != 0xFF or marker not in _JPEG_SEGMENTS or length < 2:
+            raise ValueError("broken JPEG segment")
+        if marker in _JPEG_FRAMES:
+            sizes.append(struct.unpack_from(">BHHB", data, at + 4))
+        at += 2 + length
+    ((precision, rows, columns, components),) = sizes
+    fits = 2 <= precision <= frame.pixels.bits_allocated <= 16
+    if data[:2] != b"\xff\xd8" or not fits or (rows, columns, components) != (*frame.plane.shape, 1):
+        raise ValueError("the JPEG data is not what the header describes")
