@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.geometry import Grid
+from breastdce.geometry import FEWEST_VOXELS_FOR_MOTION, Grid
 from breastdce.separable import Matrices, along_axes, by_slab, gaussian_matrix
 
 Positions = Sequence[np.ndarray]
@@ -75,7 +75,7 @@ def spline_axes(
     for axis, (extent, step, knot) in enumerate(
         zip(grid.extent_mm.tolist(), grid.spacing_mm.tolist(), np.broadcast_to(knot_mm, 3).tolist(), strict=True)
     ):
-        flat = extent == 0 or (slicewise and axis == 0)
+        flat = grid.shape[axis] < FEWEST_VOXELS_FOR_MOTION or (slicewise and axis == 0)
         axes.append(SplineAxis(extent, step, 1, slicewise=True) if flat else SplineAxis(extent, knot, degree))
     return tuple(axes)
 

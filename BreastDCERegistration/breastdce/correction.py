@@ -72,7 +72,7 @@ class _Corrector:
         self._whole = pyramid_of(fixed, self._slicewise)
         mask = region_mask(region, fixed)
         self.steering = self._whole if mask is None else pyramid_of(fixed, self._slicewise, mask)
-        self.breast = find_breast(self._whole)
+        self.breast = self._whole.derived(find_breast)
         self._bias = bias.estimate_bias(self._whole, self.breast) if settings.bias_compensation else None
 
     def reference(self) -> tuple[sitk.Image, PhaseResult]:

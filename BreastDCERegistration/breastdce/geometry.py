@@ -15,7 +15,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 SAME_POSITION_VOX = 0.02  # headers round positions; grids whose corners agree this closely are one grid
-FEWEST_COARSE_VOXELS = 4
+FEWEST_VOXELS_FOR_MOTION = 4  # an axis with fewer shows too little to tell motion along it
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,9 @@ class Grid:
 
     def coarsened(self, voxel_mm: ArrayLike) -> Grid:
         """The grid with the same corners and voxels of about `voxel_mm`. Axes that are coarser already stay so."""
-        wanted = np.maximum(np.round(self.extent_mm / np.maximum(voxel_mm, self.spacing_mm)) + 1, FEWEST_COARSE_VOXELS)
+        wanted = np.maximum(
+            np.round(self.extent_mm / np.maximum(voxel_mm, self.spacing_mm)) + 1, FEWEST_VOXELS_FOR_MOTION
+        )
         shape = np.minimum(wanted, self.shape).astype(int)
         spacing_mm = np.where(shape < self.shape, self.extent_mm / np.maximum(shape - 1, 1), self.spacing_mm)
         return Grid(tuple(shape.tolist()), spacing_mm, self.origin_lps, self.axes_lps)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from breastdce.geometry import Grid
 from breastdce.separable import along_axes, gaussian_matrix
+
+Derived = TypeVar("Derived")
 
 BLUR_VOX = 0.45  # the anti-aliasing sigma, in voxels of the level
 SOFT_BLUR_VOX = 0.55
@@ -38,6 +42,7 @@ class Pyramid:
         """`values` has any real type. With `slicewise`, slices are neither merged nor blurred into one another."""
         self.values, self.grid, self.valid, self.slicewise = values, grid, valid, slicewise
         self._levels: dict[tuple[float, bool], Level] = {}
+        self._derived: dict[Callable[..., Any], Any] = {}
 
     def level(self, voxel_mm: float, *, soft: bool = False) -> Level:
         """The image with voxels of about `voxel_mm`; along an axis with larger voxels, as it is.
@@ -58,6 +63,12 @@ class Pyramid:
             valid = np.ones(grid.shape, np.float32) if valid is None else along_axes(valid, matrices)
             self._levels[voxel_mm, soft] = Level(grid, along_axes(values, matrices), valid)
         return self._levels[voxel_mm, soft]
+
+    def derived(self, make: Callable[[Pyramid], Derived]) -> Derived:
+        """`make(self)`, worked out once."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return self._derived[make]
 
     def _blur_mm(self, grid: Grid, soft: bool) -> np.ndarray:
         of_level, of_image = (SOFT_BLUR_VOX, LEAST_SOFT_BLUR_VOX) if soft else (BLUR_VOX, LEAST_BLUR_VOX)

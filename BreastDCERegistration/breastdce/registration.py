@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from breastdce import limits
 from breastdce.bspline import SplineField
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
+from breastdce.geometry import FEWEST_VOXELS_FOR_MOTION, Grid
 from breastdce.methods import method_of
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.pyramid import BASE_MM, Pyramid
@@ -109,8 +109,10 @@ def check_memory(images: Sequence[sitk.Image], *, kept: bool) -> None:
 
 
 def is_slicewise(fixed: Volume, settings: Settings) -> bool:
+    if fixed.grid.shape[0] < FEWEST_VOXELS_FOR_MOTION:
+        return True
     if settings.dimensions == "auto":
-        return fixed.grid.shape[0] == 1 or round(fixed.grid.spacing_mm[0], 2) > THICKEST_3D_STEP_MM
+        return round(fixed.grid.spacing_mm[0], 2) > THICKEST_3D_STEP_MM
     return settings.dimensions == "2d"
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from breastdce.breast import find_breast
 from breastdce.bspline import SplineField, spline_axes
 from breastdce.methods import Estimate
 from breastdce.progress import Progress
 from breastdce.pyramid import Pyramid
 from breastdce.result import Map
+from breastdce.separable import blurred
 from breastdce.settings import Settings
 from breastdce.stages.folding import unfolded
 from breastdce.stages.search import search
@@ -20,6 +22,8 @@ from breastdce.stages.uptake import UptakeModel
 from breastdce.stages.volume_keeping import VolumeKeeping
 
 SOLVER_ITERATIONS = 20
+CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
+BREAST_MARGIN_MM = 3.0
 LARGEST_FOLLOWED_MM = 3.0  # between neighbouring phases; a larger change is searched for afresh
 
 
@@ -76,12 +80,21 @@ def _fine(settings: Settings) -> Stage:
     return replace(FINE, voxel_mm=settings.combined.voxel_mm, knot_mm=settings.combined.knot_mm)
 
 
+def _priority(fixed: Pyramid) -> Map:
+    """The breasts come first: the chest wall can slide behind them and the heart beats, and neither may drag them."""
+    breast = fixed.derived(find_breast).both
+    near = np.minimum(
+        3 * blurred(breast.values, breast.grid, np.array([not fixed.slicewise, 1, 1]) * BREAST_MARGIN_MM), 1
+    )
+    return Map(breast.grid, CHEST_WEIGHT + (1 - CHEST_WEIGHT) * near)
+
+
 def _refined(
     field: SplineField, fixed: Pyramid, moving: Pyramid, stage: Stage, settings: Settings, progress: Progress
 ) -> tuple[SplineField, Map]:
     """The field after one stage, and where there is tissue."""
     field = field.refitted(spline_axes(fixed.grid, stage.knot_mm, slicewise=fixed.slicewise))
-    model = UptakeModel(fixed, moving, stage.voxel_mm)
+    model = UptakeModel(fixed, moving, stage.voxel_mm, _priority(fixed))
     for step in range(stage.steps):
         progress(step / stage.steps)
         seen = model.evidence(field, stage.alignment)

@@ -19,7 +19,7 @@ class Settings(Group):
     dimensions: str = setting(
         "auto",
         "Register the volume as a whole (3d) or slice by slice (2d). "
-        f"auto is 3d, except for a single slice or a slice step above {THICKEST_3D_STEP_MM:g} mm.",
+        f"auto is 3d, except for one to three slices or a slice step above {THICKEST_3D_STEP_MM:g} mm.",
         choices=("auto", "2d", "3d"),
     )
     bias_compensation: bool = setting(True, "Undo the change of signal that comes from moving through coil shading.")

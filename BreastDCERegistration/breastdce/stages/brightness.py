@@ -32,7 +32,7 @@ class Brightness:
         moved = self._moved / self.usual_ratio
         return np.abs(moved - self._fixed) / (np.minimum(moved, self._fixed) + FAINT)
 
-    def darkening(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    def darkening(self, priority: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """The slope, residual and weight of a penalty on tissue that is darker in the enhanced image.
 
         Contrast only brightens, so such tissue is out of place, however broad and plain it is: the one thing that
@@ -50,5 +50,5 @@ class Brightness:
         slope = np.zeros((3, *grid.shape), F32)
         for axis in np.flatnonzero(self._cells.sloped & (np.array(grid.shape) > 1)):
             slope[axis] = np.gradient(moved, F32(sign * grid.spacing_mm[axis]), axis=axis)
-        weight = F32(DARKENING_PER_ML * grid.voxel_ml) / (1 + (residual / GROSS_DARKENING) ** 2)
+        weight = F32(DARKENING_PER_ML * grid.voxel_ml) * priority / (1 + (residual / GROSS_DARKENING) ** 2)
         return slope, residual, weight * ((residual < 0) & self._whole)

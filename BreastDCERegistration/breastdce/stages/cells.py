@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from breastdce.compiled import kernel
-from breastdce.geometry import Grid
+from breastdce.geometry import FEWEST_VOXELS_FOR_MOTION, Grid
 from breastdce.threads import in_parallel, slabs
 
 F32 = np.float32
-FEWEST_VOXELS_FOR_SLOPE = 4
 SUMS = 18
 SAMPLE_CELLS = 20_000
 
@@ -42,7 +41,7 @@ class Cells:
 
     def __init__(self, grid: Grid, cell_mm: float, *, slicewise: bool) -> None:
         shape = np.array(grid.shape)
-        self.sloped = shape >= FEWEST_VOXELS_FOR_SLOPE
+        self.sloped = shape >= FEWEST_VOXELS_FOR_MOTION
         self.sloped[0] &= not slicewise
         self._margins = self.sloped.astype(np.int64)
         inner = shape - 2 * self._margins

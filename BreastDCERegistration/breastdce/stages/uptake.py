@@ -44,7 +44,8 @@ class Evidence:
 class UptakeModel:
     """Two images at one resolution. Either may be the more enhanced, and their intensity scales may differ."""
 
-    def __init__(self, fixed: Pyramid, moving: Pyramid, voxel_mm: float) -> None:
+    def __init__(self, fixed: Pyramid, moving: Pyramid, voxel_mm: float, priority: Map) -> None:
+        """`priority` scales the weight of each place."""
         self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
         grid = self._fixed.grid
         self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
@@ -52,6 +53,7 @@ class UptakeModel:
             self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2) for width in (OFFSET_VOX, WINDOW_VOX)
         )
         self._fixed_detail = self._detail(self._fixed.values)
+        self._priority = priority.on(self._cells.grid)
 
     def evidence(self, field: SplineField, alignment: float) -> Evidence:
         """The images' pull on `field`. For `alignment`, see the `mix` of `Cells.moments`."""
@@ -69,7 +71,7 @@ class UptakeModel:
         hessian = brightness.usual_ratio * _without_negative_curvature(
             blocks.sums(gain * weight * moments.slope_by_slope)
         )
-        if darkening := brightness.darkening():
+        if darkening := brightness.darkening(self._priority):
             extra_hessian, extra_gradient = blocks.normal_equations(*darkening)
             hessian, gradient = hessian + extra_hessian, gradient + extra_gradient
         tissue, enhancing = blocks.sums(np.array([brightness.tissue, uptake > ENHANCING])) / F32(np.prod(blocks.sizes))
@@ -96,7 +98,7 @@ class UptakeModel:
         squares_near, uptake_near = self._around(np.array([squares, uptake**2]))
         expected = squares_near / count_near + usual**2 * (LEAST_MISFIT * noise + MODEL_ERROR * variance)
         spread = (DEGREES_OF_FREEDOM * expected + squares / (count + F32(1e-3))) / (DEGREES_OF_FREEDOM + 1)
-        return gain, 1 / (spread * (1 + DISTRUST * uptake_near))
+        return gain, self._priority / (spread * (1 + DISTRUST * uptake_near))
 
 
 def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:

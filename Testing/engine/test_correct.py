@@ -1,0 +1,86 @@
+"""`correct`: whole exams and long series."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from numpy.testing import assert_array_equal
+
+from breastdce import BreastDCEError, Exam, Settings, correct
+from breastdce.phantom import TINY, make_phantom
+
+array = sitk.GetArrayFromImage
+ONE_BREAST = {"shape": (36, 72, 72), "spacing_mm": (2.5, 1.7, 1.7), "breasts": "left"}
+
+
+def errors_mm(phantom, result):
+    misses = (phase.motion.on(phantom.grid) - phantom.displacement_mm(n) for n, phase in enumerate(result.phases))
+    return np.array(
+        [
+            np.linalg.norm(miss, axis=0)[(phantom.labels > 0) & phantom.in_view(n)].mean()
+            for n, miss in enumerate(misses)
+        ]
+    )
+
+
+def test_a_corrected_exam_matches_the_motion_free_one():
+    phantom, seen = make_phantom(1, noise=0, **ONE_BREAST), []
+    result = correct(phantom.exam, progress=lambda fraction, message: seen.append(fraction))
+    assert [str(verdict) for verdict in result.verdicts] == ["reference", "corrected", "corrected", "corrected"]
+    assert result.exam.times_s == phantom.exam.times_s
+    assert result.transforms[0].TransformPoint((10.0, -20.0, 5.0)) == (10, -20, 5)
+    assert_array_equal(array(result.exam.phases[0]), array(phantom.exam.phases[0]))
+    for index in (1, 2, 3):
+        where, truth = (phantom.labels > 0) & result.phases[index].valid(), array(phantom.motion_free.phases[index])
+        before, after = (np.abs(array(e.phases[index]) - truth)[where].mean() for e in (phantom.exam, result.exam))
+        assert after < 0.3 * before
+    assert all(a <= b + 1e-9 for a, b in pairwise(seen))
+
+
+@pytest.mark.parametrize("jerk_mm", [3, 8, 20])
+def test_a_jerk_does_not_leak_and_error_does_not_drift(jerk_mm):
+    phantom = make_phantom(jerk_mm, phases=7, jerk_phase=3, jerk_mm=jerk_mm, **ONE_BREAST)
+    series, pairs = (correct(phantom.exam, settings=Settings(series_aware=aware)) for aware in (True, False))
+    assert (errors_mm(phantom, series) - errors_mm(phantom, pairs)).max() < 0.05
+
+
+def test_a_hopeless_phase_does_not_spoil_the_next():
+    phantom = make_phantom(2, phases=4, **ONE_BREAST)
+    phases = list(phantom.exam.phases)
+    phases[2] = phantom.grid.image(np.random.default_rng(0).permutation(array(phases[2])))
+    result = correct(phases)
+    assert [str(verdict) for verdict in result.verdicts] == ["reference", "corrected", "unreliable", "corrected"]
+    assert errors_mm(phantom, result)[3] < 0.25
+
+
+def test_with_a_later_reference_missing_tissue_is_never_uptake():
+    phantom = make_phantom(4, phases=3, motion_mm=10, **ONE_BREAST)
+    result = correct(phantom.exam, reference=1)
+    assert [str(verdict) for verdict in result.verdicts] == ["corrected", "reference", "corrected"]
+    pre, reference, late = map(array, result.exam.phases)
+    assert_array_equal(reference, array(phantom.exam.phases[1]))
+    for index, subtraction in ((0, reference - pre), (2, late - pre)):
+        missing = ~result.phases[index].valid()
+        assert missing.any()
+        assert subtraction[missing].max() <= 0
+
+
+def test_an_array_with_time_first_gives_the_images_result():
+    images = make_phantom(5, **TINY).exam.phases
+    spacing = images[0].GetSpacing()[::-1]
+    result = correct(np.array([array(image) for image in images]), spacing=spacing)
+    assert np.abs(array(result.exam.phases[-1]) - array(correct(images).exam.phases[-1])).mean() < 1
+
+
+def test_bad_exams_are_refused_before_any_work():
+    first, second = make_phantom(**TINY | {"phases": 2}).exam.phases
+    for exam, options, cause in [
+        ([first], {}, "only one phase"),
+        ([first, second, second * 0], {}, "Phase 2 is blank"),
+        ([first, second], {"reference": 2}, "phases are 0 to 1"),
+        (Exam([first, second], [0]), {}, "one time for each"),
+        ("study", {}, "read_exam"),
+    ]:
+        with pytest.raises(BreastDCEError, match=cause):
+            correct(exam, progress=lambda *_: pytest.fail("work began"), **options)
