@@ -113,8 +113,7 @@ def _read(
 _WEIGHT_POLYNOMIALS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
 
-@intrinsic
-def _blend(typing: Any, flat: Any, start: Any, per_slice: Any, per_row: Any, tk: Any, tj: Any, ti: Any) -> Any:
+def _typed_blend(typing: Any, flat: Any, start: Any, per_slice: Any, per_row: Any, tk: Any, tj: Any, ti: Any) -> Any:
     """The weighted sum of the 4 x 4 x 4 coefficients from `start` on, at the fractions `tk`, `tj` and `ti`.
 
     Written as LLVM code because numba does not find the four-wide loads by itself, and they halve the time.
@@ -152,3 +151,6 @@ def _blend(typing: Any, flat: Any, start: Any, per_slice: Any, per_row: Any, tk:
         return builder.extract_element(builder.fadd(halves, spread(halves, 1)), ir.IntType(32)(0))
 
     return types.float32(flat, *[types.int64] * 3, *[types.float32] * 3), generate
+
+
+_blend: Any = intrinsic(_typed_blend)

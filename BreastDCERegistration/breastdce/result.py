@@ -126,7 +126,7 @@ class Correction:
     def deenhanced(self, index: int) -> sitk.Image | None:
         """With `deenhance`, a corrected phase with the uptake divided out."""
         enhancement = self.phases[index].enhancement
-        return enhancement and deenhanced(self.exam.phases[index], enhancement, self.grid)
+        return None if enhancement is None else deenhanced(self.exam.phases[index], enhancement, self.grid)
 
 
 def deenhanced(corrected: sitk.Image, enhancement: Map, grid: Grid) -> sitk.Image:

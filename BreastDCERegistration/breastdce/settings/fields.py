@@ -63,7 +63,7 @@ class Group:
 
 
 def _checked(entry: Field[Any], given: Any) -> Any:
-    kind = type(entry.default)
+    kind: type = type(entry.default)
     accepted, wanted = _KINDS[kind]
     within, choices = entry.metadata["within"], entry.metadata["choices"]
     if choices:

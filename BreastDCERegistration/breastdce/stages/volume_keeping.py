@@ -52,7 +52,7 @@ class VolumeKeeping:
 
         self.gradient = self._force(change)
         stiffness = self._cofactors**2 * (self._firmness + self._evenness)
-        self.diagonal = sum(along_axes(stiffness[axis], [m.T**2 for m in self._slopes[axis]]) for axis in range(3))
+        self.diagonal = np.sum([along_axes(stiffness[a], [m.T**2 for m in self._slopes[a]]) for a in range(3)], 0)
 
     def apply(self, step: np.ndarray) -> np.ndarray:
         slopes = np.array([along_axes(step, matrices) for matrices in self._slopes])
