@@ -385,10 +385,13 @@ def test_nothing_to_correct(tmp_path):
     refusal(tmp_path, "only one phase")
 
 
-def test_an_unknown_transfer_syntax_is_named(tmp_path):
-    for path in save(tmp_path, images_of(Form()), Form(syntax="jpeg_ls")):
-        path.write_bytes(path.read_bytes().replace(b"1.2.840.10008.1.2.4.80", b"1.2.840.10008.1.2.4.94"))
-    with pytest.raises(InputError, match=r"stored as .*no decoder"):
+@pytest.mark.parametrize(
+    ("ending", "pattern"), [(b"4.94", "no decoder"), (b"4.51", "JPEG Extended.*pylibjpeg-libjpeg")]
+)
+def test_a_syntax_that_cannot_be_decoded_is_named(tmp_path, ending, pattern):
+    for path in save(tmp_path, images_of(Form())[:10], Form(syntax="jpeg_ls")):
+        path.write_bytes(path.read_bytes().replace(b"10008.1.2.4.80", b"10008.1.2." + ending))
+    with pytest.raises(InputError, match=f"stored as .*{pattern}"):
         read_exam(tmp_path)
 
 

@@ -55,7 +55,7 @@ def test_instance_numbers_order_repeats_when_nothing_else_does(tmp_path, numberi
     check(tmp_path, Form("ge", "one_series", clock="absent", numbering=numbering))
 
 
-@pytest.mark.parametrize("layout", LAYOUTS[:2])
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_other_content(tmp_path, extra, layout):
     check(tmp_path, Form(layout=layout, extras=(extra,)))

@@ -7,7 +7,7 @@ import math
 import struct
 import zlib
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 import SimpleITK as sitk
@@ -52,6 +52,7 @@ _MM_IN = {1: 1000.0, 3: 1e-3}  # by unit code: metres and micrometres
 _SECONDS_IN = {0: 1.0, 8: 1.0, 16: 1e-3, 24: 1e-6}
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 _SCANNER_SPACE, _MM_AND_SECONDS, _VECTOR = 1, 10, 1007
+_BYTE_ORDERS: tuple[Literal["<", ">"], ...] = ("<", ">")
 _GZIP_MAGIC = b"\x1f\x8b"
 _PIECE_BYTES = 1 << 20
 
@@ -61,7 +62,7 @@ def read_header(file: File) -> VolumeFile:
         zipped = stream.read(2) == _GZIP_MAGIC  # browsers unzip downloads and keep the name
         stream.seek(0)
         start = (gzip.GzipFile(fileobj=stream) if zipped else stream).read(max(_LAYOUTS))
-    size, order = next((n, o) for n in _LAYOUTS for o in "<>" if start[:4] == struct.pack(f"{o}i", n))
+    size, order = next((n, o) for n in _LAYOUTS for o in _BYTE_ORDERS if start[:4] == struct.pack(f"{o}i", n))
     header = np.frombuffer(start, _LAYOUTS[size].newbyteorder(order), count=1)[0]
     if header["magic"] not in (b"n+1", b"n+2") or not 2 <= header["dim"][0] <= 7 or header["vox_offset"] < size:
         raise ValueError("not a NIfTI header")

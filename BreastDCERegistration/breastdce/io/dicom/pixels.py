@@ -15,7 +15,6 @@ from breastdce.errors import InputError
 from breastdce.io.dicom.frames import Frame
 from breastdce.io.volume_file import read_array
 
-
 # pydicom tries GDCM first, which ends the whole process when a header and its data disagree.
 _SAFER_DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")
 _SAFER_DECODERS |= dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg") | {uid.RLELossless: "pydicom"}
@@ -95,6 +94,12 @@ def _decoded(frames: list[Frame]) -> Iterator[np.ndarray]:
         decoder = get_decoder(syntax)
     except NotImplementedError:
         raise InputError(f"The images are stored as {syntax.name}, for which there is no decoder. {advice}.") from None
+    if (
+        syntax == uid.JPEGExtended12Bit
+        and frames[0].pixels.bits_stored > 8
+        and "pylibjpeg" not in decoder.available_plugins
+    ):
+        raise InputError(f"The images are stored as 12-bit {syntax.name}, which needs pylibjpeg-libjpeg. {advice}.")
     if not decoder.is_available:
         wanted = "; ".join(decoder.missing_dependencies)
         raise InputError(f"The images are stored as {syntax.name}, and no decoder is installed ({wanted}). {advice}.")

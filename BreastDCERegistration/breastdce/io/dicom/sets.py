@@ -146,11 +146,12 @@ def _rivals(old: PhaseSet, new: PhaseSet) -> bool:
     """Whether each is an exam of its own: both long, with no index that runs on, or both of the same moments."""
     if min(new.volume_count, old.volume_count) < 2:
         return False
-    volumes = [volume for each in (old, new) for stack in each.stacks for volume in stack.volumes]
-    if len(_without_resent(volumes)) == max(old.volume_count, new.volume_count):
+    parts = [_without_resent([volume for stack in each.stacks for volume in stack.volumes]) for each in (old, new)]
+    volumes = parts[0] + parts[1]
+    if len(_without_resent(volumes)) == max(map(len, parts)):  # one is a copy of the other
         return False
     runs_on = len({volume.first.temporal_index for volume in volumes}) == len(volumes)
-    return simultaneous(volumes) or (min(old.volume_count, new.volume_count) >= WHOLE_EXAM_PHASES and not runs_on)
+    return simultaneous(volumes) or (min(map(len, parts)) >= WHOLE_EXAM_PHASES and not runs_on)
 
 
 def _sittings(whole: PhaseSet) -> list[PhaseSet]:
