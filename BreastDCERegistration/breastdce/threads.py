@@ -104,6 +104,11 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
     return [results[index] for index in range(len(jobs))]
 
 
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of unrelated jobs that are each too small to cut up."""
+    return in_parallel(lambda job: job(), jobs)
+
+
 def slabs(count: int, voxels_each: int) -> list[slice]:
     """Cut `count` slices, rows or nodes, of `voxels_each` voxels' work, into pieces for `in_parallel`."""
     pieces = min(count, max(1, count * voxels_each // SLAB_VOXELS))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from breastdce.breast import find_breast
 from breastdce.bspline import SplineField, spline_axes
 from breastdce.methods import Estimate
 from breastdce.progress import Progress
-from breastdce.pyramid import Pyramid
+from breastdce.pyramid import BASE_MM, Pyramid
 from breastdce.result import Map
 from breastdce.separable import blurred
 from breastdce.settings import Settings
@@ -20,8 +21,9 @@ from breastdce.stages.smoothness import Smoothness
 from breastdce.stages.solver import solve
 from breastdce.stages.uptake import UptakeModel
 from breastdce.stages.volume_keeping import VolumeKeeping
+from breastdce.threads import side_by_side
 
-SOLVER_ITERATIONS = 20
+SOLVER_ITERATIONS = 16
 CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
 BREAST_MARGIN_MM = 3.0
 LARGEST_FOLLOWED_MM = 3.0  # between neighbouring phases; a larger change is searched for afresh
@@ -38,8 +40,8 @@ class Stage:
     slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
 
 
-COARSE = Stage(voxel_mm=3, knot_mm=24, steps=4, alignment=0.3, slack=3)
-MIDDLE = Stage(voxel_mm=3, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
+COARSE = Stage(voxel_mm=3, knot_mm=28, steps=3, alignment=0.3, slack=3)
+MIDDLE = Stage(voxel_mm=3, knot_mm=18, steps=2, alignment=0.6, slack=1.7)
 FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, alignment=0.85, slack=1)  # its sizes are settings
 CATCH_UP = replace(COARSE, knot_mm=32, steps=2)
 FOLLOWING_STEPS = 2
@@ -50,7 +52,10 @@ def estimate(
 ) -> Estimate:
     stages = [COARSE, MIDDLE] if rough else [COARSE, MIDDLE, _fine(settings)]
     costs = np.cumsum([0.1, *(stage.steps / stage.voxel_mm**2 for stage in stages)])
-    field = search(fixed, moving, progress.part(0, costs[0] / costs[-1]))
+    progress(0)
+    for image in (fixed, moving):
+        image.level(BASE_MM)  # now, on all cores, since the next two jobs would make it on one
+    field, _ = side_by_side(partial(search, fixed, moving), partial(fixed.derived, _priority))
     for stage, start, end in zip(stages, costs[:-1] / costs[-1], costs[1:] / costs[-1], strict=True):
         field, _ = _refined(field, fixed, moving, stage, settings, progress.part(start, end))
     return Estimate(unfolded(field))
@@ -94,11 +99,13 @@ def _refined(
 ) -> tuple[SplineField, Map]:
     """The field after one stage, and where there is tissue."""
     field = field.refitted(spline_axes(fixed.grid, stage.knot_mm, slicewise=fixed.slicewise))
-    model = UptakeModel(fixed, moving, stage.voxel_mm, _priority(fixed))
+    model = UptakeModel(fixed, moving, stage.voxel_mm, fixed.derived(_priority))
     for step in range(stage.steps):
         progress(step / stage.steps)
         seen = model.evidence(field, stage.alignment)
-        smoothness = Smoothness(field, seen.tissue, settings.combined.smoothness, stage.slack)
-        volume = VolumeKeeping(field, seen.tissue, seen.enhancing, settings.combined.volume_keeping)
-        field = solve(field, [seen.term, smoothness, volume], SOLVER_ITERATIONS)
+        priors = side_by_side(
+            partial(Smoothness, field, seen.tissue, settings.combined.smoothness, stage.slack),
+            partial(VolumeKeeping, field, seen.tissue, seen.enhancing, settings.combined.volume_keeping),
+        )
+        field = solve(field, [seen.term, *priors], SOLVER_ITERATIONS)
     return field, seen.tissue

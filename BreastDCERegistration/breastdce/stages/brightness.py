@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from breastdce.stages.cells import Cells, Moments
+from breastdce.stages.data_term import Blocks
 
 F32 = np.float32
 
@@ -26,22 +27,20 @@ class Brightness:
         ratios = np.maximum(self._moved, 1e-6) / np.maximum(self._fixed, 1e-6)
         self._ratios = moments.percentile(ratios, [1, 10, 50, 90, 99], where=self.tissue, otherwise=1)
         self.usual_ratio: np.float32 = self._ratios[2]
+        # How far the brighter image lies above the darker one, as a fraction of it, beyond what is usual.
+        levelled = self._moved / self.usual_ratio
+        self.uptake = np.abs(levelled - self._fixed) / (np.minimum(levelled, self._fixed) + FAINT)
 
-    def uptake(self) -> np.ndarray:
-        """How far the brighter image lies above the darker one, as a fraction of it, beyond what is usual."""
-        moved = self._moved / self.usual_ratio
-        return np.abs(moved - self._fixed) / (np.minimum(moved, self._fixed) + FAINT)
-
-    def darkening(self, priority: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """The slope, residual and weight of a penalty on tissue that is darker in the enhanced image.
+    def darkening(self, priority: np.ndarray, blocks: Blocks) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """The normal equations of a penalty on tissue that is darker in the enhanced image.
 
         Contrast only brightens, so such tissue is out of place, however broad and plain it is: the one thing that
-        the local offset must not explain away. None if neither image is clearly the enhanced one.
+        the local offset must not explain away. Zero if neither image is clearly the enhanced one.
         """
         lowest, low, usual, high, highest = self._ratios
         up, down = np.log(highest / usual), np.log(usual / lowest)
         if max(up, down) <= CLEAR_TAIL * min(up, down):
-            return None
+            return 0, 0
         sign, unenhanced_ratio = (1, low) if up > down else (-1, high)
         moved, grid = self._moved / unenhanced_ratio, self._cells.grid
         residual = np.minimum(
@@ -51,4 +50,4 @@ class Brightness:
         for axis in np.flatnonzero(self._cells.sloped & (np.array(grid.shape) > 1)):
             slope[axis] = np.gradient(moved, F32(sign * grid.spacing_mm[axis]), axis=axis)
         weight = F32(DARKENING_PER_ML * grid.voxel_ml) * priority / (1 + (residual / GROSS_DARKENING) ** 2)
-        return slope, residual, weight * ((residual < 0) & self._whole)
+        return blocks.normal_equations(slope, residual, weight * ((residual < 0) & self._whole))

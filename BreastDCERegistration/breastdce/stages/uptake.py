@@ -18,6 +18,7 @@ from breastdce.separable import blurred
 from breastdce.stages.brightness import Brightness
 from breastdce.stages.cells import Cells, Moments
 from breastdce.stages.data_term import Blocks, DataTerm, symmetric
+from breastdce.threads import side_by_side
 from breastdce.warp import warp
 
 F32 = np.float32
@@ -62,20 +63,21 @@ class UptakeModel:
             valid *= self._fixed.valid
         details = self._fixed_detail, self._detail(moved)
         moments = self._cells.moments((self._fixed.values, moved), details, valid, alignment)
-        brightness = Brightness(moments, self._cells)
-        uptake = brightness.uptake()
-        gain, weight = self._fit(moments, brightness.usual_ratio, uptake)
-
         blocks = Blocks(self._cells.grid, field)
-        gradient = blocks.sums(gain * weight * (moments.slope_by_moved - gain * moments.slope_by_fixed))
-        hessian = brightness.usual_ratio * _without_negative_curvature(
-            blocks.sums(gain * weight * moments.slope_by_slope)
+
+        brightness, near = side_by_side(
+            lambda: Brightness(moments, self._cells), lambda: self._around(moments.products[:3])
         )
-        if darkening := brightness.darkening(self._priority):
-            extra_hessian, extra_gradient = blocks.normal_equations(*darkening)
-            hessian, gradient = hessian + extra_hessian, gradient + extra_gradient
-        tissue, enhancing = blocks.sums(np.array([brightness.tissue, uptake > ENHANCING])) / F32(np.prod(blocks.sizes))
-        return Evidence(_term(field, blocks, hessian, gradient), Map(blocks.grid, tissue), Map(blocks.grid, enhancing))
+        (gain, weight), darkening = side_by_side(
+            lambda: self._fit(moments, near, brightness), lambda: brightness.darkening(self._priority, blocks)
+        )
+        hessian, gradient, shares = side_by_side(
+            lambda: _without_negative_curvature(blocks.sums(gain * weight * moments.slope_by_slope)),
+            lambda: blocks.sums(gain * weight * (moments.slope_by_moved - gain * moments.slope_by_fixed)),
+            lambda: blocks.sums(np.array([brightness.tissue, brightness.uptake > ENHANCING])),
+        )
+        term = _term(field, blocks, brightness.usual_ratio * hessian + darkening[0], gradient + darkening[1])
+        return Evidence(term, *(Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares))
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
         offset = blurred(values, self._fixed.grid, self._offset_mm)
@@ -84,10 +86,12 @@ class UptakeModel:
     def _around(self, values: np.ndarray) -> np.ndarray:
         return blurred(values, self._cells.grid, self._window_mm)
 
-    def _fit(self, moments: Moments, usual: np.float32, uptake: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each cell: the gain from fixed to moved detail, and one over the variance of what that leaves."""
-        count, fixed_fixed, fixed_moved, moved_moved = moments.products
-        near = self._around(moments.products[:3])
+    def _fit(self, moments: Moments, near: np.ndarray, brightness: Brightness) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell: the gain from fixed to moved detail, and one over the variance of what that leaves.
+
+        `near` holds the local means of the first three of `moments.products`.
+        """
+        (count, fixed_fixed, fixed_moved, moved_moved), usual = moments.products, brightness.usual_ratio
         count_near = near[0] + F32(1e-3)
         variance, covariance = near[1:] / count_near
         noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-20)
@@ -95,7 +99,7 @@ class UptakeModel:
         np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
 
         squares = np.maximum(moved_moved - gain * (2 * fixed_moved - gain * fixed_fixed), 0)
-        squares_near, uptake_near = self._around(np.array([squares, uptake**2]))
+        squares_near, uptake_near = self._around(np.array([squares, brightness.uptake**2]))
         expected = squares_near / count_near + usual**2 * (LEAST_MISFIT * noise + MODEL_ERROR * variance)
         spread = (DEGREES_OF_FREEDOM * expected + squares / (count + F32(1e-3))) / (DEGREES_OF_FREEDOM + 1)
         return gain, self._priority / (spread * (1 + DISTRUST * uptake_near))

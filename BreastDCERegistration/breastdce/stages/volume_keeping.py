@@ -10,7 +10,6 @@ from breastdce.separable import along_axes, transposed
 
 F32 = np.float32
 
-PROBE_KNOTS = 0.7  # the spacing of the points at which volume is measured
 FIRMNESS_PER_ML = 2e4
 AIR_FIRMNESS = 0.1  # relative to that of tissue, as is the next
 LESION_FIRMNESS = 2.5
@@ -32,7 +31,7 @@ class VolumeKeeping:
 
     def __init__(self, field: SplineField, tissue: Map, enhancing: Map, strength: float) -> None:
         knots_mm = np.array([0 if axis.slicewise else axis.knot_mm for axis in field.axes])
-        grid = field.grid.coarsened(PROBE_KNOTS * knots_mm)
+        grid = field.grid.coarsened(knots_mm)
         at_mm = grid.positions_mm
         onto_probes = field.averaging(at_mm, tissue.grid.positions_in(field.grid), 0.3 * knots_mm)
         share, lesion = along_axes(np.array([tissue.values, enhancing.values]), onto_probes)
