@@ -21,6 +21,6 @@ class DeenhanceSettings(Group):
     lambda1: float = setting(0.05, "The cost of a change of level between voxels 1 mm apart (Eq 5).", within=(0, 10))
     lambda2: float = setting(0.05, "The weight, likewise, of the size of that change (Eq 6).", within=(0, 10))
     rounds: int = setting(
-        4, "The most rounds of de-enhancing and registering at each resolution. 0 leaves NMI alone.", within=(0, 50)
+        6, "The most rounds of de-enhancing and registering at each resolution. 0 leaves NMI alone.", within=(0, 50)
     )
     tolerance_mm: float = setting(0.02, "Rounds end once one moves the tissue less than this.", within=(0, 10))
