@@ -23,7 +23,7 @@ from breastdce.stages.uptake import UptakeModel
 from breastdce.stages.volume_keeping import VolumeKeeping
 from breastdce.threads import side_by_side
 
-SOLVER_ITERATIONS = 16
+SOLVER_ITERATIONS = 20
 CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
 BREAST_MARGIN_MM = 3.0
 LARGEST_FOLLOWED_MM = 3.0  # between neighbouring phases; a larger change is searched for afresh
@@ -40,8 +40,8 @@ class Stage:
     slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
 
 
-COARSE = Stage(voxel_mm=3, knot_mm=28, steps=3, alignment=0.3, slack=3)
-MIDDLE = Stage(voxel_mm=3, knot_mm=18, steps=2, alignment=0.6, slack=1.7)
+COARSE = Stage(voxel_mm=3, knot_mm=26, steps=4, alignment=0.3, slack=3)
+MIDDLE = Stage(voxel_mm=3, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
 FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, alignment=0.85, slack=1)  # its sizes are settings
 CATCH_UP = replace(COARSE, knot_mm=32, steps=2)
 FOLLOWING_STEPS = 2
