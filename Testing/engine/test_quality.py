@@ -13,7 +13,7 @@ import breastdce
 from breastdce import quality
 from breastdce.breast import find_breast
 from breastdce.bspline import SplineField, spline_axes
-from breastdce.phantom import TINY, make_phantom
+from breastdce.phantom import TINY, anatomy, make_phantom
 from breastdce.phantom.scanner import over_grid
 from breastdce.pyramid import Pyramid
 from breastdce.quality.wording import place_in_words
@@ -91,6 +91,17 @@ def test_the_round_trip_of_two_shifts(back_mm, error_mm, bin_index):
 )
 def test_the_true_motion_is_corrected(options):
     assert str(pair(**options).judged()) == "corrected"
+
+
+def test_noise_is_forgiven_where_the_scanner_blanks_the_air():
+    case, clean = Pair(noise=0.2), pair(noise=0)
+    case.pre, case.post = case.pre * (clean.pre > 0), case.post * (clean.post > 0)
+    assert str(case.judged()) == "corrected"
+
+
+def test_marked_background_uptake_without_fat_suppression_is_no_mismatch(monkeypatch):
+    monkeypatch.setitem(anatomy.TISSUES, "gland", (1.0, 0.7, 0.7))
+    assert str(Pair(fat_suppression="off").judged()) == "corrected"
 
 
 def test_figures_are_for_each_breast():

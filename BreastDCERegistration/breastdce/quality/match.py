@@ -43,7 +43,8 @@ class Matcher:
         self._log = self._logarithm(fixed)
         smooth = blurred(self._log, grid, DETAIL_MM)
         self._detail = self._log - smooth
-        self._air_noise = np.mean(self._detail[smooth <= np.percentile(smooth, 5)] ** 2)
+        air_noise = np.mean(self._detail[smooth <= np.percentile(smooth, 5)] ** 2)
+        self._air_noise = air_noise if air_noise > (FAINTEST_DETAIL / 3) ** 2 else np.inf  # some scanners blank the air
         self._slopes = [
             np.gradient(self._detail, step_mm, axis=axis) if grid.shape[axis] > 1 else np.zeros_like(fixed)
             for axis, step_mm in enumerate(grid.spacing_mm.tolist())
@@ -52,10 +53,12 @@ class Matcher:
     def match(self, moved: np.ndarray, valid: np.ndarray, *, moved_is_later: bool) -> Match:
         """Fit `moved = gain * fixed(x + shift)` in each window."""
         log = self._logarithm(moved)
-        detail = log - blurred(log, self._grid, DETAIL_MM)
-        change = (log - self._log) * (1 if moved_is_later else -1)
-        uptake = np.maximum(change - np.median(change[self._tissue]), 0) / STRONG_UPTAKE
-        weight = (self._tissue & valid) / (1 + blurred(uptake * uptake, self._grid, 2.0) ** 2)
+        sign = 1 if moved_is_later else -1
+        change = sign * (log - self._log)
+        uptake = np.maximum(change - np.median(change[self._tissue]), 0)
+        calm = 1 / (1 + blurred((uptake / STRONG_UPTAKE) ** 2, self._grid, 2.0) ** 2)
+        log -= sign * (1 - calm) * uptake  # or its blur would show as detail in the tissue around it
+        detail, weight = log - blurred(log, self._grid, DETAIL_MM), calm * (self._tissue & valid)
 
         def pooled(values: np.ndarray) -> np.ndarray:
             return along_axes(values, self._pooling)

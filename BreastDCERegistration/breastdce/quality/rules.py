@@ -19,7 +19,7 @@ from breastdce.verdict import BreastFigures, Verdict
 
 STILL_MM = 0.5
 
-LEAST_LIKENESS = 0.82  # in the best matched quarter of a breast
+LEAST_LIKENESS = 0.9  # in the best matched quarter of a breast
 MOST_VOLUME_CHANGE = 0.25
 MOST_LOST = 0.5
 SMALL_REGION_ML = 0.2  # smaller regions are mostly bits of vessel. They are many, so one must look worse to count.
@@ -36,8 +36,8 @@ class _Limits(NamedTuple):
         return shift_mm / self.shift_mm + mismatch / self.mismatch + round_trip_mm / self.round_trip_mm
 
 
-IN_BREAST = _Limits(1.6, 0.32, 6.5)
-IN_REGION = _Limits(1.1, 1.0, 7.0)  # uptake itself looks like a mismatch, so the proven shift counts most
+IN_BREAST = _Limits(1.55, 0.15, 7.0)
+IN_REGION = _Limits(0.9, 0.4, 7.0)  # uptake itself looks like a mismatch, so the proven shift counts most
 
 
 @dataclass(frozen=True, eq=False)
