@@ -98,7 +98,10 @@ class ReadingPanel(slicer.util.VTKObservationMixin):
         """Add a markup, and let the next clicks in a view place it."""
         markup = slicer.mrmlScene.AddNewNodeByClass(kind, slicer.mrmlScene.GenerateUniqueName(name))
         markup.CreateDefaultDisplayNodes()
-        markup.GetDisplayNode().SetFillOpacity(0)
+        display = markup.GetDisplayNode()  # nothing may cover the lesion
+        display.SetFillOpacity(0)
+        display.SetPointLabelsVisibility(False)
+        display.SetPropertiesLabelVisibility(False)
         self.widget.choices.place = markup
         application = slicer.app.applicationLogic()
         application.GetSelectionNode().SetReferenceActivePlaceNodeClassName(kind)

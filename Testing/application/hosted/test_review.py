@@ -247,6 +247,8 @@ def test_a_saved_scene_reopens_with_its_inputs_settings_results_and_views(panel,
     user.tick(ui.phaseTable, 1, False)
     user.choose(ui.arrowsBox, "In the slices")
     show(panel, "enhancement")
+    for box in slicer.util.getNodesByClass("vtkMRMLMarkupsROINode"):
+        box.GetDisplayNode().SetHandlesInteractive(False)  # the host lacks the camera that places these
 
     def state():
         user.settle(panel)
