@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, ndimage
 
+from breastdce.breast import find_breast
 from breastdce.bspline import SplineField, spline_axes
 from breastdce.pyramid import Pyramid
 from breastdce.result import MAP_VOXEL_MM, BreastRegion, Map
@@ -18,6 +19,7 @@ from breastdce.stages.bending import BendingEnergy
 from breastdce.warp import warp
 
 LARGEST_RATIO = 1.3  # 25 mm of motion through the paper's 60 % fall-off gives about this much
+LEAST_CHANGE = 0.01  # anything less is within the error of the motion and of the shading
 KNOT_MM = 80.0
 MOST_SPANS = 5
 STIFFNESS = 1e5  # the weight of bending; a field that can follow a mass of gland takes it for shading
@@ -84,6 +86,8 @@ class _Pairs:
 def compensation(bias: Map, motion: SplineField, fixed: Pyramid, moving: Pyramid, *, moving_is_later: bool) -> Map:
     """The factor B(x) / B(x + u) for the corrected phase, within bounds. `moving` is that phase, uncorrected.
 
+    A phase whose signal would change by under 1 % in nearly all of the breast is left as it is.
+
     Uptake only brightens. So where the factor would make the later phase darker than the earlier one, the shading
     was overestimated, and the factor goes no further than to make them equal.
     """
@@ -91,6 +95,9 @@ def compensation(bias: Map, motion: SplineField, fixed: Pyramid, moving: Pyramid
     displacement_mm = motion.on(grid)
     index = np.indices(grid.shape, np.float32) + displacement_mm / grid.spacing_mm[:, None, None, None]
     ratio = bias.values / ndimage.map_coordinates(bias.values, index, order=1, mode="nearest")
+    in_breast = ratio[fixed.derived(find_breast).both.on(grid) > 0.5]
+    if np.sum(np.abs(in_breast - 1) > LEAST_CHANGE) <= 0.01 * in_breast.size:
+        return Map(grid, np.ones_like(ratio))
     moved, _ = warp(moving.level(MAP_VOXEL_MM), displacement_mm)
     levelling = np.divide(fixed.level(MAP_VOXEL_MM).values, moved, out=np.ones_like(moved), where=moved > 0)
     if moving_is_later:

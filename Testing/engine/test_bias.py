@@ -37,10 +37,15 @@ def ratio_in_the_middle(shift_mm, moving_signal, moving_is_later=True):
     return ratio.on(GRID)[6, 20, 15]
 
 
-@given(st.floats(-35, 35))
+@given(st.floats(-35, -3) | st.floats(3, 35))
 def test_the_ratio_is_that_of_equation_14_within_bounds(shift_mm):
     expected = np.clip(np.exp(0.01 * shift_mm), 1 / LARGEST_RATIO, LARGEST_RATIO)
     assert ratio_in_the_middle(shift_mm, 2.0) == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("shift_mm", [-0.9, 0, 0.9])
+def test_a_change_of_under_one_percent_is_left_out(shift_mm):
+    assert ratio_in_the_middle(shift_mm, 2.0) == pytest.approx(1, abs=1e-6)
 
 
 def test_compensation_does_not_leave_the_later_phase_the_darker():

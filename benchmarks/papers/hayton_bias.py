@@ -30,7 +30,11 @@ def _without_and_with(exam: Exam) -> tuple[np.ndarray, np.ndarray, str]:
     correction = breastdce.correct(exam)
     acquired, compensated = (sitk.GetArrayFromImage(phases[-1]) for phases in (exam.phases, correction.exam.phases))
     plain, _ = resample(acquired, correction.grid, correction.phases[-1].motion)
-    return np.float32(plain), np.float32(compensated), str(correction.verdicts[-1])
+    return (
+        np.float32(np.where(correction.phases[-1].valid(), plain, 0)),
+        np.float32(compensated),
+        str(correction.verdicts[-1]),
+    )
 
 
 def section_8(out: Path) -> list[Row]:
@@ -73,10 +77,11 @@ def real_exam(name: str) -> str:
     plain, compensated, verdict = _without_and_with(Exam([first, last]))
     grid = Grid.of(first)
     # Uptake only brightens, so dark signal in the subtraction is artefact.
-    dark = [np.linalg.norm(np.minimum(blurred(post - pre, grid, 1)[labels > 0], 0)) for post in (plain, compensated)]
+    subtractions = (np.where(plain > 0, post - pre, 0) for post in (plain, compensated))  # 0 marks no data
+    dark = [np.linalg.norm(np.minimum(blurred(values, grid, 1)[labels > 0], 0)) for values in subtractions]
     points = 100 * (compensated - plain)[labels == LESION].mean() / pre[labels == LESION].mean()
     return (
-        f"{name} ({verdict}): artefact {100 * (dark[1] / dark[0] - 1):+.1f} %, lesion enhancement {points:+.1f} points"
+        f"{name} ({verdict}): artefact {100 * (dark[1] / dark[0] - 1):+.2f} %, lesion enhancement {points:+.1f} points"
     )
 
 
