@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from breastdce.bspline import SplineField
 from breastdce.exam import Exam
 from breastdce.geometry import Grid
-from breastdce.separable import by_slab, interpolated, linear_matrices
+from breastdce.separable import Matrices, along_axes, by_slab, linear_matrices
 from breastdce.settings import Settings
 from breastdce.verdict import Verdict
 
@@ -24,14 +24,19 @@ class Map:
 
     grid: Grid
     values: np.ndarray
+    stepped: bool = False  # it holds a few distinct levels, which interpolation must not blend
 
     def on(self, grid: Grid) -> np.ndarray:
         """Interpolated onto a grid with the same axes."""
-        return interpolated(self.values, self.grid, grid)
+        return along_axes(self.values, self._matrices(grid))
 
     def by_slab(self, grid: Grid) -> Callable[[slice], np.ndarray]:
         """`on`, as a function that gives any run of slices."""
-        return by_slab(self.values, linear_matrices(self.grid, grid))
+        return by_slab(self.values, self._matrices(grid))
+
+    def _matrices(self, grid: Grid) -> Matrices:
+        matrices = linear_matrices(self.grid, grid)
+        return [np.eye(m.shape[1], dtype=m.dtype)[m.argmax(1)] for m in matrices] if self.stepped else matrices
 
     def image(self, grid: Grid | None = None) -> sitk.Image:
         """As an image on its own grid, or on another with the same axes."""

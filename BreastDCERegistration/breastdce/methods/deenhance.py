@@ -81,7 +81,7 @@ def enhancement_map(
     eta = estimate_enhancement(
         Level(level.grid, plain, inside), enhanced, settings, progress, slicewise=fixed.slicewise, sweeps=FINAL_SWEEPS
     ).eta()
-    return Map(level.grid, 1 / (1 + eta) - 1 if backwards else eta)
+    return Map(level.grid, 1 / (1 + eta) - 1 if backwards else eta, stepped=True)
 
 
 def _last(motions: Iterator[SplineField]) -> SplineField:
