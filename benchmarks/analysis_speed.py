@@ -5,8 +5,6 @@ Run as `python benchmarks/analysis_speed.py`. With BREASTDCE_DATA set, the real 
 
 from __future__ import annotations
 
-import os
-import tarfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,21 +13,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import breastdce
+import real_data
 from breastdce.analysis import analyse, maps
 from breastdce.phantom import TINY, make_phantom
 from breastdce.report import write_report
 
 
-def exams(scratch: Path) -> Iterator[tuple[str, breastdce.Exam]]:
+def exams() -> Iterator[tuple[str, breastdce.Exam]]:
     yield "single slice", make_phantom(shape=(1, 256, 256), spacing_mm=(3, 1.2, 1.2)).exam
     yield "phantom", make_phantom().exam
     yield "60 small phases", make_phantom(**TINY, phases=60).exam
-    if data := os.environ.get("BREASTDCE_DATA"):
-        for folder in sorted(Path(data, "exams").iterdir(), reverse=True):
-            for archive in folder.glob("*.tar.xz"):
-                with tarfile.open(archive) as packed:
-                    packed.extractall(scratch / folder.name, filter="data")
-            yield folder.name, breastdce.read_exam(scratch / folder.name)
+    for name in reversed(real_data.folders("exams")):
+        yield name, breastdce.read_exam(real_data.study(name))
 
 
 def row(name: str, exam: breastdce.Exam, page: Path) -> str:
@@ -58,7 +53,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         page = Path(scratch, "report.html")
         row("warming up", make_phantom(**TINY).exam, page)
-        for name, exam in exams(Path(scratch)):
+        for name, exam in exams():
             print(row(name, exam, page), flush=True)
 
 

@@ -3,12 +3,9 @@
 Each time is the best of three, with the files in the system's cache. BREASTDCE_DATA names the folder of real exams.
 """
 
-import json
-import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+import real_data
 from breastdce import io
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "Testing"))
@@ -39,13 +37,9 @@ def seconds(work, *arguments):
     return min(times)
 
 
-def against_simpleitk(name, scratch):
-    source, folder = Path(os.environ["BREASTDCE_DATA"], "exams", name), scratch / name
-    for archive in source.glob("*.tar.xz"):
-        with tarfile.open(archive) as packed:
-            packed.extractall(folder, filter="data")
-    phases = json.loads((source / "exam.json").read_text())["phases"]
-    theirs = seconds(lambda: [sitk.ReadImage([folder / file for file in phase["files"]]) for phase in phases])
+def against_simpleitk(name):
+    folder, phases = real_data.study(name), real_data.phase_files(name)
+    theirs = seconds(lambda: [sitk.ReadImage(files) for files in phases])
     print(f"{name}: {seconds(io.read_exam, folder):.2f} s from the folder; SimpleITK, given the lists, {theirs:.2f} s")
 
 
@@ -91,7 +85,7 @@ def memory(scratch):
 def main():
     with tempfile.TemporaryDirectory() as name:
         for exam in ("ispy1-1002", "duke-153"):
-            against_simpleitk(exam, Path(name))
+            against_simpleitk(exam)
         for form in (Form(), Form(layout="one_series"), Form(layout="one_series", packing="file_per_series")):
             growth(form, Path(name))
         memory(Path(name))

@@ -10,7 +10,6 @@ images in memory. The Logic's runs from loaded nodes to finished ones, in the te
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from dataclasses import replace
@@ -30,13 +29,12 @@ def timed(call):
     return time.perf_counter() - start
 
 
-def exam_named(name, folder):
+def exam_named(name):
+    import real_data  # not at the top, where the test host would not find it
+
     if name in PHANTOMS:
         return make_phantom(**PHANTOMS[name]).exam
-    for packed in Path(os.environ["BREASTDCE_DATA"], "exams", name).glob("*.tar.xz"):
-        with tarfile.open(packed) as files:
-            files.extractall(folder / name, filter="data")
-    return replace(breastdce.read_exam(folder / name), dicom=())
+    return replace(breastdce.read_exam(real_data.study(name)), dicom=())
 
 
 def outside_slicer(names):
@@ -46,7 +44,7 @@ def outside_slicer(names):
     compile_all()
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            exam = exam_named(name, Path(folder))
+            exam = exam_named(name)
             engine_s = min(timed(lambda exam=exam: analyse(breastdce.correct(exam))) for _ in range(REPEATS))
             archive.save([name, exam, engine_s], Path(folder, "exam.npz"))
             host = Path(__file__).parents[1] / "Testing" / "run_in_slicer.py"

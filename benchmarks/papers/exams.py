@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
-import os
-import tarfile
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))  # for what all the benchmarks share
+import real_data
 
 CREDIT = "Images: I-SPY 1, patient 1002 (Newitt, Hylton and the ACRIN 6657 team; TCIA, CC BY 3.0)"
 LESION = 2
@@ -32,14 +32,6 @@ class Ispy:
 @cache
 def ispy() -> Ispy:
     """ispy1-1002: sagittal, 256 x 256 x 60, with almost no motion."""
-    folder = Path(os.environ.get("BREASTDCE_DATA", "")) / "exams" / "ispy1-1002"
-    if not folder.is_dir():
-        raise SystemExit("Set BREASTDCE_DATA to a folder that holds exams/ispy1-1002.")
-    first, *_, last = json.loads((folder / "exam.json").read_text())["phases"]
-    with TemporaryDirectory() as unpacked, tarfile.open(folder / "study.tar.xz") as archive:
-        archive.extractall(unpacked, filter="data")
-        pre, post = (
-            sitk.ReadImage([Path(unpacked) / name for name in phase["files"]], sitk.sitkFloat32)
-            for phase in (first, last)
-        )
-    return Ispy(pre, post, sitk.GetArrayFromImage(sitk.ReadImage(folder / "labels.nii.gz")))
+    first, *_, last = real_data.phase_files("ispy1-1002")
+    pre, post = (sitk.ReadImage(files, sitk.sitkFloat32) for files in (first, last))
+    return Ispy(pre, post, sitk.GetArrayFromImage(real_data.labels("ispy1-1002")))

@@ -7,15 +7,12 @@
 
 from __future__ import annotations
 
-import os
-import tarfile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import SimpleITK as sitk
 from drawing import Row, panels, save, show
-from exams import LESION
+from exams import LESION, real_data
 
 import breastdce
 from breastdce.exam import Exam
@@ -67,13 +64,8 @@ def section_8(out: Path) -> list[Row]:
 
 
 def real_exam(name: str) -> str:
-    folder = Path(os.environ["BREASTDCE_DATA"], "exams", name)
-    with TemporaryDirectory() as unpacked:
-        for path in folder.glob("*.tar.xz"):
-            with tarfile.open(path) as archive:
-                archive.extractall(unpacked, filter="data")
-        first, *_, last = breastdce.read_exam(unpacked).phases
-    labels, pre = sitk.GetArrayFromImage(sitk.ReadImage(folder / "labels.nii.gz")), sitk.GetArrayFromImage(first)
+    first, *_, last = breastdce.read_exam(real_data.study(name)).phases
+    labels, pre = sitk.GetArrayFromImage(real_data.labels(name)), sitk.GetArrayFromImage(first)
     plain, compensated, verdict = _without_and_with(Exam([first, last]))
     grid = Grid.of(first)
     # Uptake only brightens, so dark signal in the subtraction is artefact.
