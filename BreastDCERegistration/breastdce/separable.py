@@ -108,10 +108,13 @@ def gaussian_matrix(at_mm: np.ndarray, from_mm: np.ndarray, sigma_mm: float) -> 
     return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
+def blur_matrices(grid: Grid, sigma_mm: float | np.ndarray) -> Matrices:
+    """A Gaussian blur that does not darken the border."""
+    return list(map(gaussian_matrix, grid.positions_mm, grid.positions_mm, np.broadcast_to(sigma_mm, 3)))
+
+
 def blurred(values: np.ndarray, grid: Grid, sigma_mm: float | np.ndarray) -> np.ndarray:
-    """A Gaussian blur that does not darken the border. Meant for working grids and boxes, not whole images."""
-    widths = zip(grid.positions_mm, np.broadcast_to(sigma_mm, 3), strict=True)
-    return along_axes(values, [gaussian_matrix(at, at, sigma) for at, sigma in widths])
+    return along_axes(values, blur_matrices(grid, sigma_mm))
 
 
 def linear_matrices(grid: Grid, onto: Grid) -> Matrices:

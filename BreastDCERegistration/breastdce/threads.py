@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS_VARIABLE = "BREASTDCE_THREADS"
-SLAB_VOXELS = 1 << 17  # enough work to repay a hand-over between threads, and little enough to stay in the cache
+SLAB_VOXELS = 1 << 18  # enough work to repay a hand-over between threads, and little enough to stay in the cache
 
 _state = threading.local()
 

@@ -35,7 +35,7 @@ def warp(level: Level, motion: SplineField | np.ndarray) -> tuple[np.ndarray, np
         if validity is not None:
             inside[slab] *= np.clip(validity.read(lattice, per_mm, displacement_mm[:, slab])[0], 0, 1)
 
-    in_parallel(read, slabs(len(values), 4 * values[0].size))
+    in_parallel(read, slabs(len(values), 2 * values[0].size))
     return values, inside
 
 

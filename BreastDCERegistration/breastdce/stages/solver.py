@@ -7,11 +7,15 @@ step to their common minimum. For a term that is not truly quadratic, that is on
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Protocol
 
 import numpy as np
 
 from breastdce.bspline import SplineField
+from breastdce.threads import in_parallel
+
+PARALLEL_UNKNOWNS = 10_000  # with fewer, handing a term to another thread costs more than applying it
 
 
 class Term(Protocol):
@@ -31,8 +35,9 @@ def solve(field: SplineField, terms: Sequence[Term], iterations: int = 30) -> Sp
     residual = -sum((term.gradient for term in terms), np.zeros_like(scaling))
     step, direction = np.zeros_like(residual), residual * scaling
     size = first_size = np.vdot(residual, direction)
+    run = in_parallel if step.size > PARALLEL_UNKNOWNS else map
     for _ in range(iterations):
-        response = sum(term.apply(direction) for term in terms)
+        response = sum(run(methodcaller("apply", direction), terms))
         curvature = np.vdot(direction, response)
         if not (size > 1e-10 * first_size and curvature > 0):
             break

@@ -14,11 +14,11 @@ import numpy as np
 from breastdce.bspline import SplineField, cofactors
 from breastdce.pyramid import Pyramid
 from breastdce.result import Map
-from breastdce.separable import blurred
+from breastdce.separable import along_axes, blur_matrices
 from breastdce.stages.brightness import Brightness
 from breastdce.stages.cells import Cells, Moments
 from breastdce.stages.data_term import Blocks, DataTerm, symmetric
-from breastdce.threads import side_by_side
+from breastdce.threads import in_parallel, side_by_side, slabs
 from breastdce.warp import warp
 
 F32 = np.float32
@@ -50,8 +50,9 @@ class UptakeModel:
         self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
         grid = self._fixed.grid
         self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
-        self._offset_mm, self._window_mm = (
-            self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2) for width in (OFFSET_VOX, WINDOW_VOX)
+        self._offset, self._window = (
+            blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2))
+            for on, width in ((grid, OFFSET_VOX), (self._cells.grid, WINDOW_VOX))
         )
         self._fixed_detail = self._detail(self._fixed.values)
         self._priority = priority.on(self._cells.grid)
@@ -66,32 +67,33 @@ class UptakeModel:
         blocks = Blocks(self._cells.grid, field)
 
         brightness, near = side_by_side(
-            lambda: Brightness(moments, self._cells), lambda: self._around(moments.products[:3])
+            lambda: Brightness(moments, self._cells), lambda: along_axes(moments.products[:3], self._window)
         )
-        (gain, weight), darkening = side_by_side(
-            lambda: self._fit(moments, near, brightness), lambda: brightness.darkening(self._priority, blocks)
+        (gain, precision), darkening, trust = side_by_side(
+            lambda: self._fit(moments, near, brightness.usual_ratio),
+            lambda: brightness.darkening(self._priority, blocks),
+            lambda: self._priority / (1 + DISTRUST * along_axes(brightness.uptake**2, self._window)),
         )
+        weight = gain * precision * trust
         hessian, gradient, shares = side_by_side(
-            lambda: _without_negative_curvature(blocks.sums(gain * weight * moments.slope_by_slope)),
-            lambda: blocks.sums(gain * weight * (moments.slope_by_moved - gain * moments.slope_by_fixed)),
+            lambda: _without_negative_curvature(blocks.sums(weight * moments.slope_by_slope)),
+            lambda: blocks.sums(weight * (moments.slope_by_moved - gain * moments.slope_by_fixed)),
             lambda: blocks.sums(np.array([brightness.tissue, brightness.uptake > ENHANCING])),
         )
         term = _term(field, blocks, brightness.usual_ratio * hessian + darkening[0], gradient + darkening[1])
         return Evidence(term, *(Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares))
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
-        offset = blurred(values, self._fixed.grid, self._offset_mm)
-        return np.subtract(values, offset, out=offset)
+        detail = along_axes(values, self._offset)
+        in_parallel(lambda s: np.subtract(values[s], detail[s], out=detail[s]), slabs(len(values), values[0].size))
+        return detail
 
-    def _around(self, values: np.ndarray) -> np.ndarray:
-        return blurred(values, self._cells.grid, self._window_mm)
-
-    def _fit(self, moments: Moments, near: np.ndarray, brightness: Brightness) -> tuple[np.ndarray, np.ndarray]:
+    def _fit(self, moments: Moments, near: np.ndarray, usual: np.float32) -> tuple[np.ndarray, np.ndarray]:
         """For each cell: the gain from fixed to moved detail, and one over the variance of what that leaves.
 
         `near` holds the local means of the first three of `moments.products`.
         """
-        (count, fixed_fixed, fixed_moved, moved_moved), usual = moments.products, brightness.usual_ratio
+        count, fixed_fixed, fixed_moved, moved_moved = moments.products
         count_near = near[0] + F32(1e-3)
         variance, covariance = near[1:] / count_near
         noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-20)
@@ -99,10 +101,11 @@ class UptakeModel:
         np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
 
         squares = np.maximum(moved_moved - gain * (2 * fixed_moved - gain * fixed_fixed), 0)
-        squares_near, uptake_near = self._around(np.array([squares, brightness.uptake**2]))
-        expected = squares_near / count_near + usual**2 * (LEAST_MISFIT * noise + MODEL_ERROR * variance)
+        expected = along_axes(squares, self._window) / count_near + usual**2 * (
+            LEAST_MISFIT * noise + MODEL_ERROR * variance
+        )
         spread = (DEGREES_OF_FREEDOM * expected + squares / (count + F32(1e-3))) / (DEGREES_OF_FREEDOM + 1)
-        return gain, self._priority / (spread * (1 + DISTRUST * uptake_near))
+        return gain, 1 / spread
 
 
 def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:
