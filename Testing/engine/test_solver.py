@@ -71,12 +71,12 @@ def test_terms_are_symmetric_and_positive():
         assert np.vdot(a, term.apply(b)) == pytest.approx(np.vdot(b, term.apply(a)), abs=1e-4 * size)
 
 
-def test_volume_keeping_removes_a_change_of_volume():
-    field = ZERO.with_coefficients(0.3 * wobble(7).coefficients)
-    before = np.abs(field.volume_ratio(GRID) - 1).mean()
+def test_volume_keeping_removes_a_change_of_volume_at_its_probes():
+    field, probes = ZERO.with_coefficients(0.3 * wobble(7).coefficients), GRID.coarsened(10)
+    before = np.abs(field.volume_ratio(probes) - 1).mean()
     for _ in range(3):
         field = solve(field, [VolumeKeeping(field, EVERYWHERE, EVERYWHERE, 1)])
-    assert np.abs(field.volume_ratio(GRID) - 1).mean() < 0.15 * before
+    assert np.abs(field.volume_ratio(probes) - 1).mean() < 0.01 * before
 
 
 def test_the_solver_recovers_a_field_from_its_samples():
