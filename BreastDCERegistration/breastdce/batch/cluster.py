@@ -22,7 +22,6 @@ from distributed.system import MEMORY_LIMIT
 from breastdce.errors import BreastDCEError, InputError
 from breastdce.progress import ProgressCallback
 from breastdce.threads import THREADS_VARIABLE, thread_count
-from breastdce.warmup import COMPILING, on_first_compile
 
 Key = TypeVar("Key")
 
@@ -92,8 +91,8 @@ def run_all(client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[
     """Run tasks that return a problem or "", and yield that as each one ends. Dask reruns those of a lost worker."""
     if not client.nthreads():
         log.warning("The scheduler has no workers yet. Waiting for them.")
-    announce = cache(lambda: log.warning(COMPILING))
-    client.subscribe_topic(_COMPILING_TOPIC, lambda event: announce())
+    announce = cache(log.warning)
+    client.subscribe_topic(_COMPILING_TOPIC, lambda event: announce(event[1]))
     suspects = []
     for key, ending in _endings(client, tasks):
         if isinstance(ending, KilledWorker):
@@ -146,10 +145,12 @@ def while_wanted() -> ProgressCallback:
 
 def _on_worker(task: Callable[[], str], slots: Mapping[str, int]) -> str:
     """Unless told otherwise, share the machine's cores among the exams that it runs at once."""
+    from breastdce.warmup import COMPILING, on_first_compile  # here, since only workers need to load the engine
+
     worker = get_worker()
     here = worker.state.nthreads
     share = min(CPU_COUNT // here, (os.cpu_count() or 1) // slots.get(get_address_host(worker.address), here))
     os.environ.setdefault(THREADS_VARIABLE, str(max(1, share)))
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(thread_count())
-    with on_first_compile(lambda: worker.log_event(_COMPILING_TOPIC, True)):
+    with on_first_compile(lambda: worker.log_event(_COMPILING_TOPIC, COMPILING)):
         return task()
