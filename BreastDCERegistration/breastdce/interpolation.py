@@ -116,7 +116,7 @@ _WEIGHT_POLYNOMIALS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1,
 def _typed_blend(typing: Any, flat: Any, start: Any, per_slice: Any, per_row: Any, tk: Any, tj: Any, ti: Any) -> Any:
     """The weighted sum of the 4 x 4 x 4 coefficients from `start` on, at the fractions `tk`, `tj` and `ti`.
 
-    Written as LLVM code because numba does not find the four-wide loads by itself, and they halve the time.
+    Written as LLVM code because numba does not find the four-wide loads by itself.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

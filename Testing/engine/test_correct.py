@@ -45,6 +45,13 @@ def test_a_jerk_does_not_leak_and_error_does_not_drift(jerk_mm):
     assert (errors_mm(phantom, series) - errors_mm(phantom, pairs)).max() < 0.05
 
 
+def test_motion_after_a_still_phase_is_found_afresh():
+    exam = make_phantom(3, phases=3, motion_mm=[0, 2], **ONE_BREAST).exam
+    series, pairs = (correct(exam, settings=Settings(series_aware=aware)) for aware in (True, False))
+    assert [str(verdict) for verdict in series.verdicts] == ["reference", "still", "corrected"]
+    assert_array_equal(series.phases[2].motion.coefficients, pairs.phases[2].motion.coefficients)
+
+
 def test_a_hopeless_phase_does_not_spoil_the_next():
     phantom = make_phantom(2, phases=4, **ONE_BREAST)
     phases = list(phantom.exam.phases)

@@ -26,7 +26,9 @@ from breastdce.threads import side_by_side
 SOLVER_ITERATIONS = 20
 CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
 BREAST_MARGIN_MM = 3.0
-LARGEST_FOLLOWED_MM = 3.0  # between neighbouring phases; a larger change is searched for afresh
+# A change from the neighbouring phase is followed up to twice that phase's own motion, within these bounds. Beyond
+# that it is searched for afresh: the priors have stiffened to the old motion, and would yield too slowly.
+FOLLOWED_MM = 0.5, 3.0
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,10 @@ def follow(
     """
     coarse, tissue = _refined(start, fixed, moving, CATCH_UP, settings, progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
-    change_mm = np.linalg.norm(change.on(tissue.grid), axis=0)
-    if np.percentile(change_mm * tissue.values, 99.5) > LARGEST_FOLLOWED_MM:
+    start_mm, change_mm = (
+        np.percentile(np.linalg.norm(part.on(tissue.grid), axis=0) * tissue.values, 99.5) for part in (start, change)
+    )
+    if change_mm > np.clip(2 * start_mm, *FOLLOWED_MM):
         return estimate(fixed, moving, settings, progress.part(0.1, 1), rough=rough)
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
     if not rough:
