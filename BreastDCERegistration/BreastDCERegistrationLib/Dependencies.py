@@ -44,8 +44,7 @@ def missing() -> list[str]:
 
 def runWorker(task: str, folder: Path, message: str, span: tuple[float, float] = (0, 1)) -> Steps[None]:
     """Run one of `Worker`'s tasks on the files in `folder`."""
-    arguments = [str(WORKER), task, str(folder), str(packagesFolder()), str(os.getpid())]
-    yield from runPython(arguments, folder, message, span)
+    yield from runPython([str(WORKER), task, str(folder), str(packagesFolder())], folder, message, span)
 
 
 def install(wheels: str | os.PathLike[str] | None = None) -> Steps[None]:

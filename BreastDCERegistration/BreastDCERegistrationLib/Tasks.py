@@ -26,7 +26,7 @@ from slicer.i18n import tr as _
 
 from breastdce import errors
 from breastdce.progress import Progress, ProgressCallback
-from BreastDCERegistrationLib.Worker import MARK
+from BreastDCERegistrationLib.Worker import FOLDER_PREFIX, MARK
 
 POLL_S = 0.02
 LOG_LINES_SHOWN = 6
@@ -100,7 +100,7 @@ class Runner:
 @contextmanager
 def workFolder() -> Iterator[Path]:
     """A folder that only this user can read, and that is gone afterwards."""
-    with tempfile.TemporaryDirectory(prefix="BreastDCE-", dir=slicer.app.temporaryPath) as folder:
+    with tempfile.TemporaryDirectory(prefix=f"{FOLDER_PREFIX}{os.getpid()}-", dir=slicer.app.temporaryPath) as folder:
         yield Path(folder)
 
 

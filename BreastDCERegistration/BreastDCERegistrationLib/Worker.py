@@ -1,4 +1,4 @@
-"""The child process's entry point: `Worker.py TASK FOLDER PACKAGES SLICER_PID`.
+"""The child process's entry point: `Worker.py TASK FOLDER PACKAGES`.
 
 It imports nothing but the standard library until it has put the private packages ahead of Slicer's.
 """
@@ -8,9 +8,14 @@ import os
 import shutil
 import sys
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 MARK = b"@breastdce "  # starts the lines of output that are meant for the panel
+FOLDER_PREFIX = "BreastDCE-"  # then the process ID of the Slicer that owns the work folder, and another dash
+WATCH_S = 0.5
 
 
 def say(**report: object) -> None:
@@ -18,34 +23,55 @@ def say(**report: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def stopWithSlicer(slicerPid: int, folder: Path) -> None:
-    """If Slicer crashes, delete the patient's images and stop."""
+def isAbandoned(folder: Path) -> bool:
+    """Whether this is a work folder whose Slicer has ended."""
     import psutil
 
+    owner = folder.name.removeprefix(FOLDER_PREFIX).partition("-")[0]
+    try:
+        return owner.isdecimal() and psutil.Process(int(owner)).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
+
+
+@contextmanager
+def tiedToSlicer(folder: Path) -> Iterator[None]:
+    """If Slicer crashes, delete the patient's images and stop. Also delete those that earlier crashes left."""
+
+    def check() -> None:
+        if isAbandoned(folder):
+            for _ in range(3):  # the task may add a file meanwhile
+                shutil.rmtree(folder, ignore_errors=True)
+            os._exit(1)
+
     def watch() -> None:
-        while slicer.is_running() and slicer.status() != psutil.STATUS_ZOMBIE:
-            threading.Event().wait(0.5)
-        os.chdir(folder.parent)
-        shutil.rmtree(folder, ignore_errors=True)
-        os._exit(1)
+        while True:
+            time.sleep(WATCH_S)
+            check()
 
-    slicer = psutil.Process(slicerPid)
+    check()
+    for other in filter(isAbandoned, folder.parent.glob(FOLDER_PREFIX + "*")):
+        shutil.rmtree(other, ignore_errors=True)
     threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        check()
 
 
-def main(task: str, folder: str, packages: str, slicerPid: str) -> None:
+def main(task: str, folder: str, packages: str) -> None:
     sys.path[:1] = [str(Path(__file__).resolve().parents[1]), packages]
     os.environ.pop("ITK_AUTOLOAD_PATH", None)  # Slicer's ITK plugins do not fit the ITK inside another SimpleITK
     os.chdir(folder)  # plain file names are safe for ITK, whatever letters the folder's path holds
     from breastdce.errors import BreastDCEError
     from BreastDCERegistrationLib import WorkerTasks
 
-    if task != "inspect":  # that is short, and has to work before anything is installed
-        stopWithSlicer(int(slicerPid), Path(folder))
-    try:
-        getattr(WorkerTasks, task)(lambda fraction, message: say(fraction=fraction, message=message))
-    except BreastDCEError as error:
-        say(error=type(error).__name__, message=str(error))
+    # Inspecting copies no images, and has to work before psutil is installed.
+    with nullcontext() if task == "inspect" else tiedToSlicer(Path(folder)):
+        try:
+            getattr(WorkerTasks, task)(lambda fraction, message: say(fraction=fraction, message=message))
+        except BreastDCEError as error:
+            say(error=type(error).__name__, message=str(error))
     os._exit(0)  # every file is closed, and unloading the compiler would only keep the user waiting
 
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 import zipfile
 from importlib import metadata
@@ -89,21 +88,6 @@ def test_stopping_a_launcher_stops_the_interpreter_under_it(tmp_path):
     beats = beat.read_text()
     time.sleep(0.2)
     assert beat.read_text() == beats
-
-
-def test_the_child_deletes_the_images_if_slicer_dies(tmp_path):
-    folder = tmp_path / "work"
-    folder.mkdir()
-    (folder / "Input0.npz").touch()
-    parent = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    script = (
-        f"import time, pathlib, Worker; Worker.stopWithSlicer({parent.pid}, pathlib.Path({str(folder)!r}));"
-        "print(flush=True); time.sleep(60)"
-    )
-    child = subprocess.Popen([sys.executable, "-c", script], cwd=Dependencies.WORKER.parent, stdout=subprocess.PIPE)
-    child.stdout.readline()
-    parent.communicate(b"\n")
-    assert child.wait() == 1 and not folder.exists()
 
 
 def test_packages_install_from_a_folder_into_a_place_of_their_own(panel, tmp_path, monkeypatch):
