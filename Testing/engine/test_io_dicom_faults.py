@@ -1,4 +1,4 @@
-"""Incomplete and ambiguous studies get a message that names the cause, and the user's choices resolve them."""
+"""Odd and ambiguous studies get a message that names the cause, and the user's choices resolve them."""
 
 import json
 import re
@@ -13,120 +13,16 @@ from breastdce.geometry import Grid
 from breastdce.io import inspect, read_exam
 from breastdce.io.dicom.sources import describe_volumes, export_sources
 from scanners import GRID, LAYOUTS, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
+from scanners.checks import changed, moved, noted, refusal
 from scanners.forms import (
     GE_COMPONENT,
     GE_TRANSMIT_GAIN,
-    PATIENT,
     PHILIPS_DYNAMIC_START,
     PHILIPS_SCALE_SLOPE,
     another_series,
     at,
     same_series,
 )
-
-
-def refusal(folder, pattern, **choices):
-    """`read_exam` raises it, `inspect` shows it, and it names neither the patient nor the path."""
-    with pytest.raises(InputError, match=pattern) as raised:
-        read_exam(folder, **choices)
-    assert inspect(folder, **choices).problem == str(raised.value)
-    assert not any(secret in str(raised.value) for secret in (*PATIENT.values(), "Müller", folder.name))
-
-
-def noted(exam, pattern):
-    return any(re.search(pattern, note) for note in exam.notes)
-
-
-def changed(images, phases, **tags):
-    return [image.changed(**tags) if image.phase in phases else image for image in images]
-
-
-def moved(images, phases, by_mm):
-    return [
-        image.changed(ImagePositionPatient=np.add(image.tags["ImagePositionPatient"], by_mm).round(6).tolist())
-        if image.phase in phases
-        else image
-        for image in images
-    ]
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        Form(),
-        Form(layout="one_series", clock="per_slice"),
-        Form("philips", "pre_apart", numbering="arbitrary"),
-        Form(layout="one_series", clock="absent"),
-        Form(layout="one_series", clock="absent", numbering="by_position"),
-        Form(layout="one_series", packing="file_per_series"),
-    ],
-)
-@pytest.mark.parametrize(("phase", "k"), [(0, 0), (1, 4), (2, 0), (2, 2), (3, 4)])
-def test_a_missing_slice_is_named_and_shifts_nothing(tmp_path, form, phase, k):
-    save(tmp_path, [image for image in images_of(form) if (image.phase, image.k) != (phase, k)], form)
-    position = GRID.index_to_lps([k, 0, 0])[2]
-    refusal(tmp_path, rf"Phase {phase} .*4 of its 5 slices; missing.*slice {k + 1} \(position {position:.1f} mm\)")
-    timed = form.is_timed and not (form.clock == "per_slice" and k == 0)
-    exam = read_exam(tmp_path, drop=[phase], times_s=None if timed else TIMES_S)
-    assert_known(exam, [other for other in range(4) if other != phase])
-
-
-def test_filling_interpolates_a_gap_and_invents_no_end(tmp_path):
-    save(tmp_path, [image for image in images_of(Form()) if (image.phase, image.k) not in [(1, 2), (2, 0)]])
-    exam = read_exam(tmp_path, fill_missing=True)
-    assert_allclose(sitk.GetArrayFromImage(exam.phases[1])[2], VALUES[1, [1, 3]].mean(0), atol=0.5)
-    assert_array_equal(sitk.GetArrayFromImage(exam.phases[2]), VALUES[2, 1:])
-    assert_allclose(exam.phases[2].GetOrigin(), GRID.index_to_lps([1, 0, 0]), atol=1e-4)
-    assert noted(exam, "Phase 1 .*filled")
-
-
-def test_a_slice_missing_from_every_phase_is_still_a_gap(tmp_path):
-    save(tmp_path, [image for image in images_of(Form()) if image.k != 1])
-    refusal(tmp_path, "Phase 0 .*slice 2 ")
-
-
-@pytest.mark.parametrize("syntax", ["explicit", "jpeg_2000"])
-@pytest.mark.parametrize("length", [0, 200, 700, -40])
-def test_a_truncated_slice(tmp_path, syntax, length):
-    form = Form(layout="one_series", syntax=syntax)
-    path = save(tmp_path, images_of(form), form)[-1]
-    path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(InputError, match=r"Phase 3 .*(truncated|unreadable).*slice 5 .*--drop 3"):
-        read_exam(tmp_path)
-
-
-@pytest.mark.parametrize("form", [Form(), Form("ge", "one_series", clock="per_slice"), Form(packing="file_per_volume")])
-def test_a_short_last_phase_is_left_out(tmp_path, form):
-    save(tmp_path, [image for image in images_of(form) if image.phase < 3 or image.k < 2], form)
-    exam = read_exam(tmp_path)
-    assert_known(exam, (0, 1, 2))
-    assert noted(exam, "last phase was left out")
-
-
-def test_a_damaged_file_that_may_be_a_whole_phase_stops_the_reading(tmp_path):
-    form = Form(packing="file_per_volume")
-    path = save(tmp_path, images_of(form), form)[0]
-    path.write_bytes(path.read_bytes()[:400])
-    refusal(tmp_path, "may hold a phase")
-
-
-def test_stray_files_are_counted(tmp_path):
-    folder = tmp_path / "Étude 1, 乳腺"
-    first = save(folder, images_of(Form()))[0]
-    for name, content in {
-        "._I1": b"\0\5\26\7" * 99,
-        "Thumbs.db": b"",
-        "DICOMDIR": b"\x08\0 junk",
-        "a.zip": b"?",
-    }.items():
-        (folder / name).write_bytes(content)
-    (folder / "half.dcm").write_bytes(first.read_bytes()[:300])
-    (folder / "earlier result").mkdir()
-    (folder / "earlier result" / ".breastdce.json").touch()
-    save(folder / "earlier result", another_series(images_of(Form()), 70))
-    assert_known(read_exam(folder / "DICOMDIR"))
-    assert inspect(folder).skipped_files == 3
-    assert noted(inspect(folder), "1 DICOM file could not be read")
 
 
 @pytest.mark.parametrize(

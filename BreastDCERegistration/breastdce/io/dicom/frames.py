@@ -117,6 +117,7 @@ class NoFrames(NamedTuple):
     reason: str = ""
     series: Series | None = None
     damaged: bool = False
+    unrecognised: File | None = None  # the file, if nothing in it says that it is DICOM
 
 
 @contextmanager
@@ -150,7 +151,7 @@ def read_frames(file: File) -> list[Frame] | NoFrames:
             _frame(file, index, own, series or series_of(tags), class_uid, pixels) for index, own in frame_tags(tags)
         ]
     except Exception:  # a damaged file or zip raises errors of every class
-        return NoFrames("damaged", series, damaged=True) if claims_dicom else NoFrames()
+        return NoFrames("damaged", series, damaged=True) if claims_dicom else NoFrames(unrecognised=file)
     placed = [frame for frame in frames if frame]
     return placed or NoFrames("it has no position in the patient", series, damaged=class_uid in ENHANCED_CLASSES)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -12,15 +11,16 @@ from breastdce.io import names
 from breastdce.io.choices import Choices
 from breastdce.io.dicom.choice import choose
 from breastdce.io.dicom.clocks import Timeline, named_phase
-from breastdce.io.dicom.frames import Frame, NoFrames, Series, quietly, read_frames
+from breastdce.io.dicom.frames import Frame, NoFrames, quietly, read_frames
 from breastdce.io.dicom.loading import load_volumes, scale_notes, voxel_type
+from breastdce.io.dicom.losses import weigh_damage, weigh_near_misses
 from breastdce.io.dicom.sets import simultaneous
 from breastdce.io.dicom.sources import dicom_source, earliest, stated_duration_s, study_in, tags_of
 from breastdce.io.dicom.tags import Tags
 from breastdce.io.dicom.vendors import vendor_of
-from breastdce.io.dicom.volumes import Stack, Volume, stacks_of
+from breastdce.io.dicom.volumes import Volume, stacks_of
 from breastdce.io.files import File
-from breastdce.io.found import Found, FoundPhase, LeftOut, Loaded, counted, listed
+from breastdce.io.found import Found, FoundPhase, LeftOut, Loaded, listed
 from breastdce.io.volume_file import even_times
 from breastdce.limits import MOST_PHASES
 from breastdce.progress import Progress
@@ -43,8 +43,8 @@ def find_dicom(files: Sequence[File], choices: Choices, progress: Progress) -> F
         if chosen:
             _describe(chosen.timeline, last_series_number(frames, others, chosen.first), found)
         if chosen and not choices.series:
-            _weigh_near_misses(stacks, chosen.timeline.volumes, found)
-        _weigh_damage([other for other in others if other.damaged], chosen.timeline.volumes if chosen else [], found)
+            weigh_near_misses(stacks, chosen.timeline.volumes, found)
+        weigh_damage(others, chosen.timeline.volumes if chosen else [], found)
     return found
 
 
@@ -162,45 +162,3 @@ def _notes(volumes: list[Volume], headers: list[Tags]) -> list[str]:
             "for a later one, leave out the phases before it with --drop."
         )
     return notes
-
-
-def _is_related(series: Series, volumes: list[Volume]) -> bool:
-    """Whether it is one of the exam's series, or is named like one in the same study."""
-    return any(
-        series.uid == own.uid
-        or (series.study == own.study and names.family(series.description) == names.family(own.description))
-        for own in {volume.first.series for volume in volumes}
-    )
-
-
-def _weigh_near_misses(stacks: list[Stack], volumes: list[Volume], found: Found) -> None:
-    """A single volume that belongs to the exam by name, but was acquired otherwise, may be its baseline."""
-    used = {volume.stack for volume in volumes}
-    others = [stack for stack in stacks if stack not in used and not stack.first.kind.exclusion]
-    alike = Counter((stack.first.kind, stack.first.protocol._replace(repetition_ms=None)) for stack in others)
-    for stack in others:
-        first = stack.first
-        alone = len(stack.volumes) == 1 and alike[first.kind, first.protocol._replace(repetition_ms=None)] == 1
-        if alone and first.series.description and _is_related(first.series, volumes):
-            found.baseline_in_doubt = True
-            found.notes.append(
-                f"A volume of {first.series} is named like the exam but was acquired otherwise, and was left out. "
-                "If it is a phase, list all the exam's series with --series."
-            )
-
-
-def _weigh_damage(damaged: list[NoFrames], volumes: list[Volume], found: Found) -> None:
-    """A lost slice shows as a gap. But where one file holds a whole phase, a damaged file may be a lost phase."""
-    if not damaged:
-        return
-    files = counted(len(damaged), "DICOM file")
-    suspects = [each for each in damaged if not each.series or _is_related(each.series, volumes)]
-    if found.problem:
-        found.problem += f" Also, {files} could not be read."
-    elif suspects and any(len({frame.file for frame in volume.slices.values()}) == 1 for volume in volumes):
-        found.problem = (
-            f"{files} could not be read, being truncated or damaged, and may hold a phase of the exam. "
-            "Export the study again, or remove what is damaged to go on without it."
-        )
-    else:
-        found.notes.append(f"{files} could not be read, being truncated or damaged.")
