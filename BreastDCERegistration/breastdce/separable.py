@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,13 +31,14 @@ def along_axes(values: np.ndarray, matrices: Matrices) -> np.ndarray:
 
 def _small(values: np.ndarray, across: np.ndarray, down: np.ndarray, along: np.ndarray) -> np.ndarray:
     """The solver makes thousands of calls on small arrays, where cutting up the work costs more than it saves."""
-    *stack, depth, height, width = values.shape
-    if across.shape[0] > across.shape[1]:
-        values = (across @ values.reshape(-1, depth, height * width)).reshape(-1, height, width)
-        values = (down @ values).reshape(-1, width) @ along.T
+    stack = values.shape[:-3]
+    count = math.prod(stack)
+    if across.shape[0] < across.shape[1]:  # each product also turns the axes, so that the next is one product too
+        for matrix in (across, down, along):
+            values = values.reshape(count, matrix.shape[1], -1).swapaxes(1, 2) @ matrix.T
     else:
-        values = down @ (values.reshape(-1, width) @ along.T).reshape(-1, height, len(along))
-        values = across @ values.reshape(-1, depth, len(down) * len(along))
+        for matrix in (along, down, across):
+            values = matrix @ values.reshape(count, -1, matrix.shape[1]).swapaxes(1, 2)
     return values.reshape(*stack, len(across), len(down), len(along)).astype(np.float32, copy=False)
 
 
@@ -102,10 +104,18 @@ def transposed(matrices: Matrices) -> Matrices:
 
 def gaussian_matrix(at_mm: np.ndarray, from_mm: np.ndarray, sigma_mm: float) -> np.ndarray:
     """Gaussian-weighted means, at `at_mm`, of samples at `from_mm`. A sigma of zero picks the nearest sample."""
+    return _gaussian_matrix(np.asarray(at_mm, float).tobytes(), np.asarray(from_mm, float).tobytes(), float(sigma_mm))
+
+
+@lru_cache(maxsize=128)  # each step of a fit asks for the same matrices
+def _gaussian_matrix(packed_at_mm: bytes, packed_from_mm: bytes, sigma_mm: float) -> np.ndarray:
+    at_mm, from_mm = np.frombuffer(packed_at_mm), np.frombuffer(packed_from_mm)
     squares = (at_mm[:, None] - from_mm) ** 2
     weights = np.exp((squares.min(1, keepdims=True) - squares) / max(2 * sigma_mm**2, 1e-12))
     weights[weights < 1e-4] = 0  # denormal numbers would slow the products down
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    weights.flags.writeable = False
+    return weights
 
 
 def blur_matrices(grid: Grid, sigma_mm: float | np.ndarray) -> Matrices:

@@ -111,5 +111,6 @@ def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
 
 def slabs(count: int, voxels_each: int) -> list[slice]:
     """Cut `count` slices, rows or nodes, of `voxels_each` voxels' work, into pieces for `in_parallel`."""
-    pieces = min(count, max(1, count * voxels_each // SLAB_VOXELS))
+    pieces = max(1, count * voxels_each // SLAB_VOXELS)
+    pieces = min(count, pieces + (pieces > 1) * (pieces % 2))  # an odd piece would leave a thread idle
     return [slice(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]

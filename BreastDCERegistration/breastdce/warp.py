@@ -24,16 +24,16 @@ def warp(level: Level, motion: SplineField | np.ndarray) -> tuple[np.ndarray, np
     if level not in _prepared:
         _prepared[level] = Interpolator(level.values)
     interpolator, grid = _prepared[level], level.grid
-    displacement_mm = motion.on(grid) if isinstance(motion, SplineField) else motion
+    displacement_in = motion.by_slab(grid) if isinstance(motion, SplineField) else lambda slab: motion[:, slab]
     values, inside = np.empty((2, *grid.shape), np.float32)
     validity = None if level.whole else Interpolator(level.valid)
 
     def read(slab: slice) -> None:
         lattice, per_mm = np.eye(3, 4), np.diag(1 / grid.spacing_mm)
-        lattice[0, 3] = slab.start
-        values[slab], inside[slab] = interpolator.read(lattice, per_mm, displacement_mm[:, slab])
+        lattice[0, 3], displacement_mm = slab.start, displacement_in(slab)
+        values[slab], inside[slab] = interpolator.read(lattice, per_mm, displacement_mm)
         if validity is not None:
-            inside[slab] *= np.clip(validity.read(lattice, per_mm, displacement_mm[:, slab])[0], 0, 1)
+            inside[slab] *= np.clip(validity.read(lattice, per_mm, displacement_mm)[0], 0, 1)
 
     in_parallel(read, slabs(len(values), 2 * values[0].size))
     return values, inside

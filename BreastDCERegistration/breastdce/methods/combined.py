@@ -23,7 +23,6 @@ from breastdce.stages.uptake import UptakeModel
 from breastdce.stages.volume_keeping import VolumeKeeping
 from breastdce.threads import side_by_side
 
-SOLVER_ITERATIONS = 20
 CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
 BREAST_MARGIN_MM = 3.0
 # A change from the neighbouring phase is followed up to twice that phase's own motion, within these bounds. Beyond
@@ -38,13 +37,14 @@ class Stage:
     voxel_mm: float
     knot_mm: float
     steps: int
+    iterations: int  # of the solver, in each step
     alignment: float  # how far the images can be taken to be aligned already, from 0 to 1
     slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
 
 
-COARSE = Stage(voxel_mm=3, knot_mm=26, steps=4, alignment=0.3, slack=3)
-MIDDLE = Stage(voxel_mm=3, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
-FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, alignment=0.85, slack=1)  # its sizes are settings
+COARSE = Stage(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
+MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
+FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, iterations=15, alignment=0.85, slack=1)  # its sizes are settings
 CATCH_UP = replace(COARSE, knot_mm=32, steps=2)
 FOLLOWING_STEPS = 2
 
@@ -52,14 +52,16 @@ FOLLOWING_STEPS = 2
 def estimate(
     fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
 ) -> Estimate:
-    stages = [COARSE, MIDDLE] if rough else [COARSE, MIDDLE, _fine(settings)]
-    costs = np.cumsum([0.1, *(stage.steps / stage.voxel_mm**2 for stage in stages)])
     progress(0)
     for image in (fixed, moving):
-        image.level(BASE_MM)  # now, on all cores, since the next two jobs would make it on one
+        image.level(BASE_MM)  # now, since each of the next two jobs would make it
     field, _ = side_by_side(partial(search, fixed, moving), partial(fixed.derived, _priority))
-    for stage, start, end in zip(stages, costs[:-1] / costs[-1], costs[1:] / costs[-1], strict=True):
-        field, _ = _refined(field, fixed, moving, stage, settings, progress.part(start, end))
+    model = _model(fixed, moving, COARSE)
+    field, _ = _refined(field, model, COARSE, settings, progress.part(0.05, 0.15))
+    field, _ = _refined(field, model, MIDDLE, settings, progress.part(0.15, 0.25))
+    if not rough:
+        stage = _fine(settings)
+        field, _ = _refined(field, _model(fixed, moving, stage), stage, settings, progress.part(0.25, 1))
     return Estimate(unfolded(field))
 
 
@@ -71,7 +73,7 @@ def follow(
     The start sets where the fit begins, not where it ends: no term draws the field towards it, so its errors
     are not handed on.
     """
-    coarse, tissue = _refined(start, fixed, moving, CATCH_UP, settings, progress.part(0, 0.1))
+    coarse, tissue = _refined(start, _model(fixed, moving, CATCH_UP), CATCH_UP, settings, progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
     start_mm, change_mm = (
         np.percentile(np.linalg.norm(part.on(tissue.grid), axis=0) * tissue.values, 99.5) for part in (start, change)
@@ -81,7 +83,7 @@ def follow(
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
     if not rough:
         stage = replace(_fine(settings), steps=FOLLOWING_STEPS)
-        field, _ = _refined(field, fixed, moving, stage, settings, progress.part(0.1, 1))
+        field, _ = _refined(field, _model(fixed, moving, stage), stage, settings, progress.part(0.1, 1))
     return Estimate(unfolded(field))
 
 
@@ -98,12 +100,15 @@ def _priority(fixed: Pyramid) -> Map:
     return Map(breast.grid, CHEST_WEIGHT + (1 - CHEST_WEIGHT) * near)
 
 
+def _model(fixed: Pyramid, moving: Pyramid, stage: Stage) -> UptakeModel:
+    return UptakeModel(fixed, moving, stage.voxel_mm, fixed.derived(_priority))
+
+
 def _refined(
-    field: SplineField, fixed: Pyramid, moving: Pyramid, stage: Stage, settings: Settings, progress: Progress
+    field: SplineField, model: UptakeModel, stage: Stage, settings: Settings, progress: Progress
 ) -> tuple[SplineField, Map]:
     """The field after one stage, and where there is tissue."""
-    field = field.refitted(spline_axes(fixed.grid, stage.knot_mm, slicewise=fixed.slicewise))
-    model = UptakeModel(fixed, moving, stage.voxel_mm, fixed.derived(_priority))
+    field = field.refitted(spline_axes(field.grid, stage.knot_mm, slicewise=model.slicewise))
     for step in range(stage.steps):
         progress(step / stage.steps)
         seen = model.evidence(field, stage.alignment)
@@ -111,5 +116,5 @@ def _refined(
             partial(Smoothness, field, seen.tissue, settings.combined.smoothness, stage.slack),
             partial(VolumeKeeping, field, seen.tissue, seen.enhancing, settings.combined.volume_keeping),
         )
-        field = solve(field, [seen.term, *priors], SOLVER_ITERATIONS)
+        field = solve(field, [seen.term, *priors], stage.iterations)
     return field, seen.tissue

@@ -46,18 +46,16 @@ class Smoothness:
         )
         self._weights = np.zeros_like(fits)
         for kind in (CURLING, STRAINING):
-            chosen, squares = (orders == kind.order)[:, None] * fits, np.zeros(shape, F32)
-            _differences(
-                field.coefficients.reshape(3, -1), self._offsets, self._taps, chosen, True, squares.reshape(1, -1)
-            )
+            own, squares = orders == kind.order, np.zeros(shape, F32)
+            stencils = self._offsets[own], self._taps[own], fits[own]
+            _differences(field.coefficients.reshape(3, -1), *stencils, True, squares.reshape(1, -1))
             seen = along_axes(squares, field.averaging(knots_mm, knots_mm, kind.sigma_mm))
             seen += OVERALL_SHARE * (squares * share).sum() / (share.sum() + F32(1e-6)) + (slack * kind.floor) ** 2
-            self._weights += chosen * (F32(strength * kind.weight_per_ml * sizes_mm.prod() / 1000) / seen.ravel())
+            weight = F32(strength * kind.weight_per_ml * sizes_mm.prod() / 1000)
+            self._weights[own] = fits[own] * (weight / seen.ravel())
         self.gradient = self.apply(field.coefficients)
         self.diagonal = np.zeros(shape, F32)
-        for stencil, tap in zip(*np.nonzero(self._taps), strict=True):
-            shifted = np.roll(self._weights[stencil], self._offsets[stencil, tap])
-            self.diagonal += self._taps[stencil, tap] ** 2 * shifted.reshape(shape)
+        _add_diagonal(self._offsets, self._taps, self._weights, self.diagonal.reshape(-1))
 
     def apply(self, step: np.ndarray) -> np.ndarray:
         out = np.zeros(step.shape, F32)
@@ -115,3 +113,14 @@ def _differences(
                 factor, target = taps[stencil, tap], out[component, start + offsets[stencil, tap] :]
                 for i in range(len(difference) if factor else 0):
                     target[i] += factor * difference[i]
+
+
+@kernel
+def _add_diagonal(offsets: np.ndarray, taps: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Of the matrix D' w D."""
+    for stencil in range(len(taps)):
+        for tap in range(MOST_TAPS):
+            offset = offsets[stencil, tap]
+            source, target = weights[stencil, max(-offset, 0) :], out[max(offset, 0) :]
+            for i in range(len(out) - abs(offset)):
+                target[i] += taps[stencil, tap] ** 2 * source[i]

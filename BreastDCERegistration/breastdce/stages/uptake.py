@@ -14,7 +14,7 @@ import numpy as np
 from breastdce.bspline import SplineField, cofactors
 from breastdce.pyramid import Pyramid
 from breastdce.result import Map
-from breastdce.separable import along_axes, blur_matrices
+from breastdce.separable import along_axes, blur_matrices, by_slab
 from breastdce.stages.brightness import Brightness
 from breastdce.stages.cells import Cells, Moments
 from breastdce.stages.data_term import Blocks, DataTerm, symmetric
@@ -48,7 +48,7 @@ class UptakeModel:
     def __init__(self, fixed: Pyramid, moving: Pyramid, voxel_mm: float, priority: Map) -> None:
         """`priority` scales the weight of each place."""
         self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
-        grid = self._fixed.grid
+        grid, self.slicewise = self._fixed.grid, fixed.slicewise
         self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
         self._offset, self._window = (
             blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2))
@@ -84,8 +84,8 @@ class UptakeModel:
         return Evidence(term, *(Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares))
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
-        detail = along_axes(values, self._offset)
-        in_parallel(lambda s: np.subtract(values[s], detail[s], out=detail[s]), slabs(len(values), values[0].size))
+        detail, offset_in = np.empty_like(values), by_slab(values, self._offset)
+        in_parallel(lambda s: np.subtract(values[s], offset_in(s), out=detail[s]), slabs(len(values), values[0].size))
         return detail
 
     def _fit(self, moments: Moments, near: np.ndarray, usual: np.float32) -> tuple[np.ndarray, np.ndarray]:
