@@ -123,6 +123,16 @@ def test_the_exit_code_says_how_the_worst_exam_fared(mixed):
         assert result.exit_code == code and "done by an earlier run" in result.stdout
 
 
+@pytest.mark.parametrize("temporary", ["tmp", "long é" * 20], ids=["forked", "no room for a socket"])
+def test_the_command_starts_its_workers_whatever_the_folders_hold(tmp_path, temporary):
+    save_3d(tmp_path / "in/exam", pair(0))
+    (tmp_path / "numba.py").write_text("raise SystemExit('a script of the user')")
+    (tmp_path / temporary).mkdir()
+    command = [sys.executable, "-P", "-m", "breastdce", "batch", "in", "-o", "out", "--no-analysis"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path / temporary)}, check=True)
+    assert [row["status"] for row in rows(tmp_path / "out")] == ["corrected"]
+
+
 def test_a_second_run_does_only_what_is_missing_or_changed(remote, tmp_path):
     for seed, name in enumerate(("kept", "changed", "damaged")):
         save_3d(tmp_path / name, pair(seed))

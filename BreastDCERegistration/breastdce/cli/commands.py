@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import signal
+from contextlib import nullcontext
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
@@ -13,6 +14,7 @@ import click
 
 from breastdce import __version__
 from breastdce.cli import arguments, terminal
+from breastdce.cli.head_start import forked_workers
 from breastdce.errors import BreastDCEError
 from breastdce.options import JobOptions
 from breastdce.settings import Settings
@@ -168,7 +170,7 @@ def batch(root: Path, out: Path, scheduler: str | None, workers: int | None, **g
     """
     options = arguments.job_options(given)
     logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what we put into words
-    with terminal.progress_bar(log=True) as progress:
+    with nullcontext() if scheduler else forked_workers(), terminal.progress_bar(log=True) as progress:
         from breastdce.batch import run_batch
         from breastdce.batch.cohort import INDEX
 
