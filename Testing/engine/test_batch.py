@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from html.parser import HTMLParser
+from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import unquote
 
@@ -19,7 +20,8 @@ import dask
 import psutil
 import pytest
 from click.testing import CliRunner
-from distributed import Client
+from distributed import Client, Security
+from distributed.comm.core import FatalCommClosedError
 
 from breastdce import BreastDCEError, Cancelled, JobOptions, Settings, run_batch, run_job
 from breastdce.batch import cluster
@@ -220,6 +222,18 @@ def test_the_local_cluster_is_on_loopback_and_outlives_an_exam_that_kills_its_wo
         )
     assert "lack of memory" in endings.pop("deadly")
     assert endings == {"waiting": "", "threads": 3}
+
+
+def test_the_local_cluster_serves_nobody_without_its_key():
+    with cluster.local_client(1, 1) as client:
+        place = client.scheduler.address.partition("://")[2]
+        for address, security in ((f"tcp://{place}", None), (f"tls://{place}", Security.temporary())):
+            with pytest.raises((OSError, FatalCommClosedError)):
+                Client(address, security=security, timeout=0.5, set_as_default=False)
+        pages = HTTPConnection("127.0.0.1", client.cluster.scheduler.http_server.port)
+        pages.request("GET", "/json/identity.json")
+        assert pages.getresponse().status == 404
+        assert client.submit(abs, -2).result() == 2
 
 
 def test_a_worker_killed_in_the_middle_of_an_exam_changes_no_result(remote, tmp_path):

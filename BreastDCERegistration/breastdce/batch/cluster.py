@@ -30,6 +30,8 @@ CONNECT_TIMEOUT_S = 15
 _LOCAL_CONFIG = {
     # Dask would make the allocator hand back every freed array, which costs a page fault per page of the next one.
     "distributed.nanny.pre-spawn-environ": {},
+    "distributed.scheduler.http.routes": [],  # its web server cannot be turned off, but it can be left with no pages
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.worker.memory.target": False,  # nothing is kept on a worker, so there is nothing to spill
     "distributed.worker.memory.spill": False,
@@ -51,15 +53,16 @@ def fit_workers(exam_count: int, bytes_each: int, workers: int | None = None) ->
 
 @contextmanager
 def local_client(workers: int, threads: int) -> Iterator[Client]:
-    """A cluster of its own processes, one exam in each. It listens on loopback only, and has no dashboard."""
+    """A cluster of its own processes, one exam in each. It listens on loopback only, and serves only this process."""
     with (
         dask.config.set(_LOCAL_CONFIG),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             host=LOOPBACK,
+            security=True,  # a key made for this run; without it, anyone logged in could run code as this user
             dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # its health pages would take port 8787
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # it would take port 8787
             memory_limit=0,
             silence_logs=logging.CRITICAL,
             preload=[_IGNORE_CTRL_C],

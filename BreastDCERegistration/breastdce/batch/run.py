@@ -51,7 +51,7 @@ def run_batch(
     the result, and stops no other. `scheduler` is the address of a Dask scheduler, or a cluster or client; by default
     a local cluster is started, with `workers` processes or as many as cores and memory allow.
     """
-    if find_spec("distributed") is None:
+    if not (find_spec("distributed") and find_spec("cryptography")):
         raise SettingsError('A batch needs Dask. Install the extra for it: pip install ".[batch]" in the checkout.')
     if workers is not None and (workers < 1 or scheduler is not None):
         raise SettingsError("The number of workers is 1 or more, and is for the local cluster only. Leave it out.")
