@@ -4,9 +4,11 @@ import csv
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -222,6 +224,25 @@ def test_the_local_cluster_is_on_loopback_and_outlives_an_exam_that_kills_its_wo
         )
     assert "lack of memory" in endings.pop("deadly")
     assert endings == {"waiting": "", "threads": 3}
+
+
+def test_ctrl_c_while_the_cluster_starts_leaves_no_worker(monkeypatch):
+    started, local_cluster = [], cluster.LocalCluster
+
+    def interrupted(**options):
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        started.append(local_cluster(**options))
+        return started[0]
+
+    monkeypatch.setattr(cluster, "LocalCluster", interrupted)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores Ctrl-C
+    try:
+        with pytest.raises(KeyboardInterrupt), cluster.local_client(1, 1):
+            pass
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert started[0].status.name == "closed"
 
 
 def test_the_local_cluster_serves_nobody_without_its_key():

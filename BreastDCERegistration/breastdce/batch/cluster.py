@@ -6,8 +6,8 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -54,9 +54,9 @@ def fit_workers(exam_count: int, bytes_each: int, workers: int | None = None) ->
 @contextmanager
 def local_client(workers: int, threads: int) -> Iterator[Client]:
     """A cluster of its own processes, one exam in each. It listens on loopback only, and serves only this process."""
-    with (
-        dask.config.set(_LOCAL_CONFIG),
-        LocalCluster(
+
+    def start() -> Client:
+        cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             host=LOOPBACK,
@@ -67,9 +67,12 @@ def local_client(workers: int, threads: int) -> Iterator[Client]:
             silence_logs=logging.CRITICAL,
             preload=[_IGNORE_CTRL_C],
             env={THREADS_VARIABLE: str(threads)},
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+        )
+        return running.enter_context(Client(running.enter_context(cluster), set_as_default=False))
+
+    with dask.config.set(_LOCAL_CONFIG), ExitStack() as running:
+        with ThreadPoolExecutor(1) as aside:  # out of reach of Ctrl-C, since Dask cannot close a half-started cluster
+            client = aside.submit(start).result()
         yield client
 
 
