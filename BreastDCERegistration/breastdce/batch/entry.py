@@ -18,10 +18,9 @@ import SimpleITK as sitk
 
 from breastdce import __version__
 from breastdce.errors import InputError
-from breastdce.io.files import File, is_hidden
+from breastdce.io.files import File, is_hidden, walk
 from breastdce.io.volume_series import read_header
 from breastdce.options import JobOptions
-from breastdce.output.layout import MANIFEST
 from breastdce.settings import Settings
 
 LONGEST_NAME = 48  # letters; within the 255 bytes that file systems allow, in any script
@@ -79,29 +78,14 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else sorted(value)
 
 
-def folders_below(top: Path, unopened: list[Path] | None = None) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder with its files, in order. Hidden ones and our results are passed over, and links followed once."""
-    walked = set()
-
-    def note(error: OSError) -> None:
-        if unopened is not None:
-            unopened.append(Path(error.filename))
-
-    for name, subfolders, files in os.walk(top, onerror=note, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in walked or (folder != top and MANIFEST in files):
-            subfolders.clear()
-            continue
-        walked.add(folder.resolve())
-        subfolders[:] = sorted(subfolder for subfolder in subfolders if not is_hidden(subfolder))
-        yield (
-            folder,
-            [folder / file for file in sorted(files) if not (is_hidden(file) or file.lower() in _FILE_MANAGERS_OWN)],
-        )
+def folders_below(top: Path, unopened: list[Path]) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder with the files that the user put there, in order."""
+    for folder, names in walk(top, set(), unopened):
+        yield folder, [folder / name for name in names if not (is_hidden(name) or name.lower() in _FILE_MANAGERS_OWN)]
 
 
 def _files(top: Path) -> list[Path]:
-    return [path for _, files in folders_below(top) for path in files] or [top]
+    return [path for _, files in folders_below(top, []) for path in files] or [top]
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -53,7 +53,7 @@ class File:
 class Listing:
     files: list[File] = field(default_factory=list)
     one_by_one: bool = True  # each file was named by the user, in this order
-    unopened: int = 0  # folders and zips met on the way that could not be opened
+    unopened: list[Path] = field(default_factory=list)  # folders and zips met on the way that could not be opened
 
     def add(self, file: File) -> None:
         self.files.append(file)
@@ -90,29 +90,32 @@ def _existing(paths: Paths) -> list[Path]:
     return [path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path for path in found]
 
 
-def _add_folder(listing: Listing, top: Path, walked: set[Path], open_zips: ExitStack) -> None:
-    def count_unopened(_: OSError) -> None:
-        listing.unopened += 1
-
-    for name, subfolders, files in os.walk(top, onerror=count_unopened, followlinks=True):
+def walk(top: Path, walked: set[Path], unopened: list[Path]) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that is not in `walked`, with its files' names. Hidden ones and our results are passed over."""
+    for name, subfolders, files in os.walk(top, onerror=lambda e: unopened.append(Path(e.filename)), followlinks=True):
         folder = Path(name)
         if folder.resolve() in walked or (folder != top and RESULT_MARKER in files):
             subfolders.clear()
             continue
         walked.add(folder.resolve())
         subfolders[:] = sorted(subfolder for subfolder in subfolders if not is_hidden(subfolder))
+        yield folder, sorted(files)
+
+
+def _add_folder(listing: Listing, top: Path, walked: set[Path], open_zips: ExitStack) -> None:
+    for folder, files in walk(top, walked, listing.unopened):
         for path in _ordinary_files(folder, files):
             if path.suffix.lower() != ".zip" or is_hidden(path.name):
                 listing.add(File(str(path)))
             elif zipfile.is_zipfile(path):
                 _add_zip(listing, path, open_zips)
             else:
-                listing.unopened += 1
+                listing.unopened.append(path)
 
 
 def _ordinary_files(folder: Path, names: list[str]) -> Iterator[Path]:
     """Without pipes and devices, which block when read. A broken link stays: it counts as a damaged file."""
-    paths = (folder / name for name in sorted(names))
+    paths = (folder / name for name in names)
     return (path for path in paths if os.path.isfile(path) or not os.path.exists(path))  # noqa: PTH110, PTH113
 
 

@@ -131,7 +131,7 @@ def _find(paths: Paths, choices: Choices, open_zips: ExitStack, progress: Progre
         )
     if listing.unopened:
         found.notes.append(
-            f"Folders or zips that could not be opened: {listing.unopened}. Check that no phase is lost."
+            f"Folders or zips that could not be opened: {len(listing.unopened)}. Check that no phase is lost."
         )
     return found
 
