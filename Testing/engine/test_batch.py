@@ -29,6 +29,7 @@ from breastdce import BreastDCEError, Cancelled, JobOptions, Settings, run_batch
 from breastdce.batch import cluster
 from breastdce.cli import main
 from breastdce.threads import THREADS_VARIABLE, thread_count
+from browser import document
 from cohorts import contents, save_3d, save_4d, tiny, with_hopeless_last_phase
 
 FORMULA = '=HYPERLINK("x")<b>&amp;'
@@ -103,17 +104,12 @@ def test_the_table_is_worst_first_and_holds_no_formula(mixed):
     assert len({row["report"] for row in table if (mixed.out / row["report"]).is_file()}) == 4
 
 
-def test_the_index_opens_in_a_browser_with_names_as_text_and_links_that_work(mixed, tmp_path):
-    browser = shutil.which("chromium") or pytest.skip("chromium is not installed")
-    quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags = [*quiet.split(), "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [browser, *flags, f"--user-data-dir={tmp_path}", "--dump-dom", (mixed.out / "index.html").as_uri()]
+def test_the_index_opens_in_a_browser_with_names_as_text_and_links_that_work(mixed):
     tags, texts = [], []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
-    parser.feed(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    parser.feed(document(mixed.out / "index.html"))
     assert FORMULA in texts and "b" not in dict(tags)
     links = [unquote(attributes["href"]) for tag, attributes in tags if tag == "a"]
     assert len(links) == 5 and all((mixed.out / link).is_file() for link in links)
