@@ -151,7 +151,7 @@ def arrowScale(outputs: Outputs) -> int:
 def signals(outputs: Outputs, side: str, withLate: bool = True) -> analysis.Signals:
     """The baseline, the early and the late phase, as the analysis chose them."""
     if not outputs.correction.exam.has_baseline:
-        raise InputError(_("The exam has no pre-contrast phase, so enhancement cannot be measured."))
+        raise InputError(_("The exam has no usable pre-contrast phase, so enhancement cannot be measured."))
     phases = outputs.analysis.timing.phases[: 2 + withLate]
     pre, early, *late = (outputs.values(side, phase) for phase in phases)
     return analysis.Signals(pre, early, late[0] if late else None, outputs.valid(side, *phases), outputs.analysis.noise)

@@ -23,6 +23,11 @@ from breastdce.threads import serial_blas
 from breastdce.verdict import Verdict
 from breastdce.volume import ImageLike, Volume, as_image, valid_in_both
 
+NORMALISED = (
+    "Air is far below zero, so the images were normalised. That does not hinder the correction, "
+    "but enhancement can only be measured on images as they were acquired."
+)
+
 
 def correct(
     exam: Exam | Sequence[ImageLike] | np.ndarray,
@@ -49,7 +54,7 @@ def correct(
     store = [None] * count if store is None else store
     report(0, "Preparing the reference")
     with serial_blas():
-        corrector = _Corrector(_volume(exam, first), settings, region)
+        corrector = _Corrector(_volume(exam, first), _volume(exam, 0 if first else count - 1), settings, region)
         results = {}
         store[first], results[first] = corrector.reference()
         for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
@@ -66,14 +71,16 @@ def correct(
 class _Corrector:
     """The reference phase, prepared once for all the others."""
 
-    def __init__(self, fixed: Volume, settings: Settings, region: ImageLike | None) -> None:
-        self._fixed, self._settings = fixed, settings
+    def __init__(self, fixed: Volume, other: Volume, settings: Settings, region: ImageLike | None) -> None:
+        self._blank, self._settings = fixed.blank_shared_with(other), settings
+        compensating = settings.bias_compensation and not fixed.air  # shading multiplies signal, not shifted values
+        self._fixed = fixed = fixed.without(self._blank)
         self._slicewise = is_slicewise(fixed, settings)
         self._whole = pyramid_of(fixed, self._slicewise)
         mask = region_mask(region, fixed)
         self.steering = self._whole if mask is None else pyramid_of(fixed, self._slicewise, mask)
         self.breast = self._whole.derived(find_breast)
-        self._bias = bias.estimate_bias(self._whole, self.breast) if settings.bias_compensation else None
+        self._bias = bias.estimate_bias(self._whole, self.breast) if compensating else None
 
     def reference(self) -> tuple[sitk.Image, PhaseResult]:
         fixed = self._fixed
@@ -82,6 +89,7 @@ class _Corrector:
 
     def phase(self, acquired: Volume, index: int, series: Series, progress: Progress) -> tuple[sitk.Image, PhaseResult]:
         fixed, whole, is_later = self._fixed, self._whole, index > self._settings.reference
+        acquired = acquired.without(self._blank)
         moving = pyramid_of(acquired.onto(fixed.grid, f"Phase {index}"), self._slicewise)
         # A phase is not given up on merely because its neighbour's motion was a poor start.
         for afresh in (False, True) if series.has_start else (True,):
@@ -102,7 +110,7 @@ class _Corrector:
         moved = acquired.moved(motion, gain)
         valid = valid_in_both(moved.valid, fixed.valid)
         # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
-        image = moved.image(valid, fixed.values if index == 0 else 0)
+        image = moved.image(valid, sitk.GetArrayFromImage(self.reference()[0]) if index == 0 else None)
         return image, PhaseResult(motion, verdict, self._packed(valid), consistency, forward.enhancement)
 
     def _packed(self, valid: np.ndarray | None) -> np.ndarray:
@@ -123,9 +131,8 @@ def _checked(
     if exam.times_s is not None and len(exam.times_s) != count:
         raise InputError(f"The exam has {count} phases but {len(exam.times_s)} times. Give one time for each phase.")
     exam = replace(exam, phases=[as_image(phase, spacing, f"Phase {n}") for n, phase in enumerate(exam.phases)])
-    for index in range(count):
-        _volume(exam, index)
-    return exam
+    shifts = [_volume(exam, index).air for index in range(count)]
+    return replace(exam, has_baseline=False, notes=(*exam.notes, NORMALISED)) if any(shifts) else exam
 
 
 def _volume(exam: Exam, index: int) -> Volume:

@@ -37,9 +37,19 @@ class Pyramid:
     """One image, finite and on the fixed grid. Each level is made on first use and kept; do not change it."""
 
     def __init__(
-        self, values: np.ndarray, grid: Grid, valid: np.ndarray | None = None, *, slicewise: bool = False
+        self,
+        values: np.ndarray,
+        grid: Grid,
+        valid: np.ndarray | None = None,
+        *,
+        slicewise: bool = False,
+        air: float = 0,
     ) -> None:
-        """`values` has any real type. With `slicewise`, slices are neither merged nor blurred into one another."""
+        """`values` has any real type. With `slicewise`, slices are neither merged nor blurred into one another.
+
+        `air` is taken off the levels, so that they are in proportion to the signal.
+        """
+        self._air = air
         self.values, self.grid, self.valid, self.slicewise = values, grid, valid, slicewise
         self._levels: dict[tuple[float, bool], Level] = {}
         self._derived: dict[Callable[..., Any], Any] = {}
@@ -55,13 +65,14 @@ class Pyramid:
             sigmas_mm = self._blur_mm(grid, soft)
             if voxel_mm >= 2 * BASE_MM:  # so that the whole image is read once, not once for each level
                 base = self.level(BASE_MM)
-                source, values, valid = base.grid, base.values, None if self.valid is None else base.valid
+                source, values, valid, air = base.grid, base.values, None if self.valid is None else base.valid, 0.0
                 sigmas_mm = np.sqrt(np.maximum(sigmas_mm**2 - self._blur_mm(source, False) ** 2, 0))
             else:
-                source, values, valid = self.grid, self.values, self.valid
+                source, values, valid, air = self.grid, self.values, self.valid, self._air
             matrices = list(map(gaussian_matrix, grid.positions_mm, source.positions_mm, sigmas_mm))
             valid = np.ones(grid.shape, np.float32) if valid is None else along_axes(valid, matrices)
-            self._levels[voxel_mm, soft] = Level(grid, along_axes(values, matrices), valid)
+            values = along_axes(values, matrices)
+            self._levels[voxel_mm, soft] = Level(grid, values - np.float32(air) if air else values, valid)
         return self._levels[voxel_mm, soft]
 
     def derived(self, make: Callable[[Pyramid], Derived]) -> Derived:

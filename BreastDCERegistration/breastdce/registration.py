@@ -30,7 +30,7 @@ class Registration:
     """What `register` returns. Images are on the grid of `pre`, and have as many dimensions as it has."""
 
     motion: SplineField
-    corrected: sitk.Image  # `post` in its own pixel type, and 0 where it has no data
+    corrected: sitk.Image  # `post` in its own pixel type, and blank where it has no data
     valid: np.ndarray  # which voxels of `corrected` hold data
     enhancement: Map | None = None
 
@@ -79,6 +79,8 @@ def register(
     check_memory(images, kept=True)
     fixed, moving = map(Volume.of, images, names)
     with serial_blas():
+        blank = fixed.blank_shared_with(moving)
+        fixed, moving = fixed.without(blank), moving.without(blank)
         slicewise = is_slicewise(fixed, settings)
         estimate = method_of(settings)(
             pyramid_of(fixed, slicewise, region_mask(region, fixed)),
@@ -117,7 +119,7 @@ def is_slicewise(fixed: Volume, settings: Settings) -> bool:
 
 
 def pyramid_of(volume: Volume, slicewise: bool, region: np.ndarray | None = None) -> Pyramid:
-    return Pyramid(volume.values, volume.grid, valid_in_both(volume.valid, region), slicewise=slicewise)
+    return Pyramid(volume.values, volume.grid, valid_in_both(volume.valid, region), slicewise=slicewise, air=volume.air)
 
 
 def region_mask(region: ImageLike | None, fixed: Volume) -> np.ndarray | None:

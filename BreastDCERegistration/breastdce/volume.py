@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
 from breastdce import limits
+from breastdce.background import shared_blank, shifted_air
 from breastdce.bspline import SplineField
 from breastdce.errors import InputError
 from breastdce.geometry import Grid
@@ -52,6 +53,8 @@ class Volume:
     grid: Grid
     valid: np.ndarray | None = None  # where there is data; None for everywhere
     owner: sitk.Image | None = None  # keeps alive the memory that `values` looks at
+    air: float = 0.0  # below zero in a normalised image
+    fill: float = 0.0  # what is written where there is no data
 
     @classmethod
     def of(cls, image: sitk.Image, name: str) -> Volume:
@@ -68,21 +71,38 @@ class Volume:
             lowest, highest = values.min(where=valid, initial=np.inf), values.max(where=valid, initial=-np.inf)
         if not lowest < highest:
             raise InputError(f"{name} is blank: it holds no image. Export it again, or leave this phase out.")
-        return cls(values if valid is None else _filled(values, grid, valid), grid, valid, image)
+        air = shifted_air(values) if lowest < 0 else 0.0
+        return cls(values if valid is None else _filled(values, grid, valid, air), grid, valid, image, air, air)
+
+    def blank_shared_with(self, other: Volume) -> np.ndarray | None:
+        """For `without`: see `background.shared_blank`."""
+        return shared_blank(self.values, other.values, self.grid) if self.grid.matches(other.grid) else None
+
+    def without(self, blank: np.ndarray | None) -> Volume:
+        """With no data in `blank`, if it holds nothing but one value there."""
+        if blank is None or blank.shape != self.values.shape:
+            return self
+        fill = self.values.flat[blank.argmax()]
+        if (blank & (self.values != fill)).any():
+            return self
+        valid = ~blank if self.valid is None else self.valid & ~blank
+        air = self.air and shifted_air(self.values * valid)  # it may be only the padding that lies below zero
+        return replace(self, values=_filled(self.values, self.grid, valid, air), valid=valid, air=air, fill=float(fill))
 
     def moved(self, motion: SplineField, gain: Map | None = None) -> Volume:
         """Moved back onto the grid of `motion`. With no motion and one grid, the voxels stay exactly as they are."""
         if gain is None and not motion.coefficients.any() and self.grid.matches(motion.grid):
-            return Volume(self.values, motion.grid, self.valid, self.owner)
+            return replace(self, grid=motion.grid)
         values, valid = resample(self.values, self.grid, motion, gain)
         if self.valid is not None:
             valid &= resample(self.valid.astype(np.float32), self.grid, motion)[0] > 0.75
-        return Volume(values, motion.grid, None if valid.all() else valid)
+        return replace(self, values=values, grid=motion.grid, valid=None if valid.all() else valid, owner=None)
 
     def onto(self, grid: Grid, name: str) -> Volume:
         """On another grid, where it lies in the patient. Refuses if the two hardly overlap."""
         placed = self.moved(SplineField.zero(grid))
-        own_ml, other_ml = (g.voxel_count * g.voxel_ml for g in (self.grid, grid))
+        own_ml = (self.grid.voxel_count if self.valid is None else self.valid.sum()) * self.grid.voxel_ml
+        other_ml = grid.voxel_count * grid.voxel_ml
         if placed.valid is not None and placed.valid.sum() * grid.voxel_ml < LEAST_OVERLAP * min(own_ml, other_ml):
             raise InputError(
                 f"{name} has data in only {placed.valid.mean():.0%} of the reference's field of view. "
@@ -90,12 +110,12 @@ class Volume:
             )
         return placed
 
-    def image(self, valid: np.ndarray | None, fill: np.ndarray | int = 0) -> sitk.Image:
-        """As an image that holds `fill` wherever `valid` is false."""
+    def image(self, valid: np.ndarray | None, fill: np.ndarray | None = None) -> sitk.Image:
+        """As an image that holds `fill`, by default its own, wherever `valid` is false."""
         if valid is None:
             return self.grid.image(self.values)
         values = self.values.copy()
-        np.copyto(values, fill, casting="unsafe", where=~valid)
+        np.copyto(values, self.fill if fill is None else fill, casting="unsafe", where=~valid)
         return self.grid.image(values)
 
 
@@ -103,9 +123,10 @@ def valid_in_both(first: np.ndarray | None, second: np.ndarray | None) -> np.nda
     return second if first is None else first if second is None else first & second
 
 
-def _filled(values: np.ndarray, grid: Grid, valid: np.ndarray) -> np.ndarray:
+def _filled(values: np.ndarray, grid: Grid, valid: np.ndarray, air: float) -> np.ndarray:
     """Put the mean of the data nearby into each gap, so that the gap has no edge to register or to ring."""
-    filled = np.where(valid, values, 0)
-    level = Pyramid(filled, grid, valid).level(GAP_FILL_MM)
-    np.copyto(filled, Map(level.grid, level.values / np.maximum(level.valid, 1e-3)).on(grid), where=~valid)
+    filled = np.where(valid, values, values.dtype.type(air))
+    level = Pyramid(filled, grid, valid, air=air).level(GAP_FILL_MM)
+    nearby = Map(level.grid, air + level.values / np.maximum(level.valid, 1e-3))
+    np.copyto(filled, nearby.on(grid), casting="unsafe", where=~valid)
     return filled

@@ -21,7 +21,7 @@ PACKAGE = TOP / "BreastDCERegistration" / "breastdce"
 LAYERS = """
     errors
     progress threads compiled settings geometry exam verdict limits tables
-    separable options interpolation
+    background separable options interpolation
     bspline pyramid views
     result phantom
     warp

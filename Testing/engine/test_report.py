@@ -133,7 +133,7 @@ def test_an_axis_holds_its_data_with_few_ticks(data):
 def test_a_report_without_kinetics_says_why(report, exam):
     correction = corrected(exam)
     page = report(correction, curves_at={"Here": Selection.point(correction.grid, (22, 0, 1))})
-    assert "only one phase after contrast" in page or "no pre-contrast phase" in page
+    assert "only one phase after contrast" in page or "no usable pre-contrast phase" in page
     assert "wash out" not in page
 
 

@@ -99,7 +99,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
 def regions_note(analysis: Analysis) -> str:
     """What is to be said wherever the regions are listed."""
     if not analysis.has_baseline:
-        return "No regions were searched for, because the exam has no pre-contrast phase."
+        return "No regions were searched for, because the exam has no usable pre-contrast phase."
     settings = analysis.settings
     rule = f"at least {settings.enhancement_percent:g} % early enhancement and {settings.region_width_mm:g} mm across"
     missed = (

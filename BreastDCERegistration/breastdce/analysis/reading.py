@@ -156,7 +156,9 @@ def _local_motion(correction: Correction, indices: np.ndarray, timing: Timing) -
 
 def _notes(correction: Correction, timing: Timing, no_data_ml: float) -> list[str]:
     if not correction.exam.has_baseline:
-        return ["The exam has no pre-contrast phase, so enhancement, regions and tumour volume are not measured."]
+        return [
+            "The exam has no usable pre-contrast phase, so enhancement, regions and tumour volume are not measured."
+        ]
     late = "" if timing.late is None else f" and the late one is phase {timing.late}"
     notes = [f"The early phase is phase {timing.early}{late}: {timing.reason}."]
     if correction.exam.times_s is None:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce.background import block_means
 from breastdce.errors import InputError
 from breastdce.geometry import Grid
 from breastdce.io.found import counted, listed
 
-SQUARE_VOX, MOST_SLICES = 4, 12
 TISSUE_FRACTION = 0.1  # of the bright signal; darker voxels are air or noise
 PLAUSIBLE_GAIN = (0.8, 1.25)  # real exams with one gain give 1.0 to 1.1
 TISSUE_PERCENTILES = np.array([50, 75, 90, 97, 99, 99.9])
@@ -62,14 +62,7 @@ def _tissue(samples: np.ndarray) -> np.ndarray:
 
 
 def _samples(image: sitk.Image) -> np.ndarray:
-    """Means of small squares spread through the image, which noise and slight motion hardly change."""
-    values = sitk.GetArrayViewFromImage(image)
-    depth, rows, columns = values.shape
-    side = min(SQUARE_VOX, rows, columns)
-    squares = values[:: depth // MOST_SLICES + 1, : rows - rows % side, : columns - columns % side]
-    with np.errstate(all="ignore"):
-        means = np.mean([squares[:, j::side, i::side] for j in range(side) for i in range(side)], 0, np.float32)
-    return np.nan_to_num(means.ravel(), posinf=0, neginf=0)
+    return block_means(sitk.GetArrayViewFromImage(image))
 
 
 def _gain(before: np.ndarray, after: np.ndarray) -> float:

@@ -20,6 +20,7 @@ from breastdce.result import Map
 from breastdce.settings import Settings
 from breastdce.settings.deenhance import DeenhanceSettings
 from breastdce.stages.alternation import alternate
+from breastdce.stages.brightness import AIR
 from breastdce.stages.enhancement import estimate_enhancement
 from breastdce.stages.folding import unfolded
 from breastdce.stages.nmi import register_by_nmi
@@ -61,7 +62,7 @@ def fields(
             register_by_nmi(*pair, field, bending=settings.start_bending, steps=NMI_STEPS, progress=next(parts))
         )
     yield field
-    backwards = _is_backwards(fixed, moving)
+    backwards = _is_backwards(fixed, moving, field)
     bending = settings.bending * (finest_mm / settings.voxel_mm) ** 2  # each pixel has the same say at either size
     for voxel_mm, coarseness in refining:
         start = _respaced(field, settings, coarseness, fixed.slicewise)
@@ -74,7 +75,7 @@ def enhancement_map(
     fixed: Pyramid, moving: Pyramid, motion: SplineField, settings: DeenhanceSettings, progress: Progress
 ) -> Map:
     """The warped image over the fixed one, less one, at the finest working resolution. It is 0 in air."""
-    voxel_mm, backwards = _finest_mm(fixed, settings), _is_backwards(fixed, moving)
+    voxel_mm, backwards = _finest_mm(fixed, settings), _is_backwards(fixed, moving, motion)
     level = fixed.level(voxel_mm)
     warped, inside = warp(moving.level(voxel_mm), motion)
     plain, enhanced = (warped, level.values) if backwards else (level.values, warped)
@@ -92,10 +93,20 @@ def _finest_mm(fixed: Pyramid, settings: DeenhanceSettings) -> float:
     return settings.voxel_mm / 2 if fixed.grid.shape[0] == 1 else settings.voxel_mm
 
 
-def _is_backwards(fixed: Pyramid, moving: Pyramid) -> bool:
-    """Whether the fixed image is the more enhanced. Uptake only brightens."""
-    first, second = (pyramid.level(START_LEVELS[0][0]) for pyramid in (fixed, moving))
-    return bool(np.vdot(first.values - second.values, first.valid * second.valid) > 0)
+def _is_backwards(fixed: Pyramid, moving: Pyramid, motion: SplineField) -> bool:
+    """Whether the fixed image is the more enhanced.
+
+    Uptake only brightens, but so does a change of gain. So the brighter image is not taken for the enhanced one if
+    the other has the places that stand out.
+    """
+    first = fixed.level(START_LEVELS[-1][0])
+    second, inside = warp(moving.level(START_LEVELS[-1][0]), motion)
+    weight = first.valid * inside
+    tissue = (first.values > AIR * max(np.percentile(first.values, 99), 0)) & (second > 0) & (weight > 0.9)
+    if np.vdot(first.values - second, weight) <= 0 or not tissue.any():
+        return False
+    lowest, usual, highest = np.percentile(np.log(second[tissue] / first.values[tissue]), [0.1, 50, 99.9])
+    return bool(highest - usual <= usual - lowest)
 
 
 def _respaced(field: SplineField, settings: DeenhanceSettings, coarseness: float, slicewise: bool) -> SplineField:

@@ -16,6 +16,8 @@ from breastdce.stages.expansion import UNLABELLED, Energy, sweep
 AIR_SHARE = 0.1  # of the 99th percentile: below this a ratio says more about the noise than about the uptake
 AIR_BLUR_MM = 1.5  # so that single voxels of noise do not pass for tissue
 WIDEST_GAIN = 8  # times the median, either way: more than any tissue takes up, and Eq 7 never divides by 0
+LEAST_GAIN = 1e-3
+USUAL_GAINS = 1, 2  # a median beyond these is the scanner's doing, and must not change what the lambdas weigh
 K_MEANS_SAMPLES = 8192
 K_MEANS_ITERATIONS = 30
 
@@ -58,12 +60,13 @@ def estimate_enhancement(
     labels = np.full(grid.shape, UNLABELLED, np.int8)
     if not tissue.any():
         return Enhancement(grid, observed, np.zeros(1, np.float32), labels)
-    gain = max(1 + float(np.median(observed[tissue])), 1 / WIDEST_GAIN)
+    gain = max(1 + float(np.median(observed[tissue])), LEAST_GAIN)
     np.clip(observed, gain / WIDEST_GAIN - 1, gain * WIDEST_GAIN - 1, out=observed)
     levels = k_means(observed[tissue], settings.levels)
     labels[tissue] = _nearest(levels, observed[tissue])
     per_mm = linked / grid.spacing_mm
-    energy = Energy(observed, levels, settings.lambda1 * per_mm, settings.lambda2 * per_mm)
+    unit = np.float32(gain / np.clip(gain, *USUAL_GAINS))
+    energy = Energy(observed / unit, levels / unit, settings.lambda1 * per_mm, settings.lambda2 * per_mm)
     for done in range(sweeps):
         sweep(labels, energy, progress.part(done / sweeps, (done + 1) / sweeps), staggered=done % 2 == 1)
     return Enhancement(grid, observed, levels, labels)

@@ -109,9 +109,10 @@ def _comparable(fixed: Level, moving: Level, slicewise: bool, flatten: bool) -> 
     """
     grid = fixed.grid
     sigma_mm = max(FLATTENING_VOX * grid.spacing_mm[1:].min(), LEAST_FLATTENING_MM) * np.array([not slicewise, 1, 1])
-    bright = np.percentile(np.abs(fixed.values[::2, ::2, ::2]), 99) or np.abs(fixed.values).max() or 1
 
     def prepared(level: Level) -> Level:
+        unit = level.values if flatten else fixed.values
+        bright = np.percentile(np.abs(unit[::2, ::2, ::2]), 99) or np.abs(unit).max() or 1
         values = level.values / np.float32(bright)
         if not flatten:
             return Level(grid, values / np.float32(FAINT), level.valid)

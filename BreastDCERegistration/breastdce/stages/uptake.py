@@ -80,7 +80,9 @@ class UptakeModel:
             lambda: blocks.sums(weight * (moments.slope_by_moved - gain * moments.slope_by_fixed)),
             lambda: blocks.sums(np.array([brightness.tissue, brightness.uptake > ENHANCING])),
         )
-        term = _term(field, blocks, brightness.usual_ratio * hessian + darkening[0], gradient + darkening[1])
+        # The products of slopes took the share `alignment` from the moved image, on its own intensity scale.
+        hessian *= brightness.usual_ratio / (1 - alignment + alignment * brightness.usual_ratio)
+        term = _term(field, blocks, hessian + darkening[0], gradient + darkening[1])
         return Evidence(term, *(Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares))
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
@@ -96,7 +98,7 @@ class UptakeModel:
         count, fixed_fixed, fixed_moved, moved_moved = moments.products
         count_near = near[0] + F32(1e-3)
         variance, covariance = near[1:] / count_near
-        noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-20)
+        noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-30)
         gain = (covariance + usual * GAIN_PRIOR * noise) / (variance + GAIN_PRIOR * noise)
         np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
 
