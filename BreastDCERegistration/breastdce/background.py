@@ -10,10 +10,10 @@ from breastdce.geometry import Grid
 
 SQUARE_VOX, MOST_SLICES = 4, 12
 LEAST_SHIFT = 0.05  # of the range of signal; noise and the overshoot of interpolation stay above this
-LINES_PER_AXIS = 1000
-LEAST_RUN_VOX = 3
+LINES_PER_AXIS = 400
 BRIGHT = 0.1  # of the range of signal
-LEAST_CUT_MM2 = 1000.0
+ABRUPT = 0.8  # of the next voxel; the outermost voxel of skin is only part filled, and that of a cut is not
+LEAST_CUT_MM2, LEAST_CUT_SHARE = 1000.0, 0.15
 CUT_OVER_MOVED = 10
 
 
@@ -37,7 +37,7 @@ def shared_blank(first: np.ndarray, second: np.ndarray, grid: Grid) -> np.ndarra
     """Where two phases were padded or masked alike, if that cuts through tissue.
 
     Such an edge stays put while the tissue moves, and would hold the fit back. Air that a scanner blanks in each
-    phase is no such case: its edge is dark, or else moves with the skin.
+    phase is no such case: its edge is dark or gradual, and moves with the skin.
     """
     pairs = [(_lines(first, axis), _lines(second, axis)) for axis in range(3)]
     a, b = (np.concatenate([pair[which].ravel() for pair in pairs]) for which in (0, 1))
@@ -46,14 +46,16 @@ def shared_blank(first: np.ndarray, second: np.ndarray, grid: Grid) -> np.ndarra
         return None
     fills = _commonest(a[2:][flat]), _commonest(b[2:][flat])
     air, top = np.percentile(a[np.isfinite(a)], [1, 99])
-    cut_mm2 = moved_mm2 = 0.0
+    if top == air:
+        return None
+    areas_mm2 = np.zeros(3)
     for axis, (one, other) in enumerate(pairs):
         each_mm2 = grid.voxel_count / one.size * grid.spacing_mm.prod() / grid.spacing_mm[axis]
-        in_one, in_other, bright = one == fills[0], other == fills[1], one > air + BRIGHT * (top - air)
-        rim = _rim(in_one & in_other)
-        cut_mm2 += each_mm2 * np.count_nonzero(rim & bright & ~in_one & ~in_other)
-        moved_mm2 += each_mm2 * np.count_nonzero(rim & bright & (in_one != in_other))
-    if cut_mm2 < max(LEAST_CUT_MM2, CUT_OVER_MOVED * moved_mm2):
+        lines = (one - air) / (top - air), one == fills[0], other == fills[1]
+        for way in (1, -1):
+            areas_mm2 += each_mm2 * _edges(*(each[:, ::way] for each in lines))
+    edge_mm2, cut_mm2, moved_mm2 = areas_mm2
+    if cut_mm2 < max(LEAST_CUT_MM2, LEAST_CUT_SHARE * edge_mm2, CUT_OVER_MOVED * moved_mm2):
         return None
     return (first == fills[0]) & (second == fills[1])
 
@@ -70,11 +72,10 @@ def _commonest(values: np.ndarray) -> np.generic:
     return kinds[counts.argmax()]
 
 
-def _rim(blank: np.ndarray) -> np.ndarray:
-    """In each row, the voxels just before and after a run of blank ones."""
-    rim = np.zeros_like(blank)
-    if blank.shape[1] > LEAST_RUN_VOX:
-        runs = np.logical_and.reduce(np.lib.stride_tricks.sliding_window_view(blank, LEAST_RUN_VOX, axis=1), axis=-1)
-        rim[:, LEAST_RUN_VOX:] |= runs[:, :-1]
-        rim[:, :-LEAST_RUN_VOX] |= runs[:, 1:]
-    return rim & ~blank
+def _edges(signal: np.ndarray, blank: np.ndarray, other_blank: np.ndarray) -> np.ndarray:
+    """How often a blank run ends at tissue; how often that is a cut; and how often it ends in one phase only."""
+    both = blank & other_blank
+    ends = both[:, :-4] & both[:, 1:-3] & both[:, 2:-2] & ~both[:, 3:-1]
+    outer, inner, moved = (each[ends] for each in (signal[:, 3:-1], signal[:, 4:], (blank != other_blank)[:, 3:-1]))
+    edge = np.maximum(outer, inner) > BRIGHT
+    return np.count_nonzero([edge, edge & ~moved & (outer > ABRUPT * inner), edge & moved], axis=1)

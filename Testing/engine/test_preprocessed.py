@@ -96,3 +96,9 @@ def test_air_that_is_blanked_in_each_phase_keeps_its_edge(moved):
             values * (ndimage.gaussian_filter(values, 1) > share * np.percentile(pre, 99)) for values in (pre, post)
         ]
         assert shared_blank(*pair, phantom.grid) is None
+
+
+@pytest.mark.parametrize("motion_mm", [0, 0.3, 1])
+def test_skin_in_noiseless_air_is_no_cut(motion_mm):
+    phantom = make_phantom(13, motion_mm=motion_mm, noise=0, **PAIR)
+    assert shared_blank(*map(array, phantom.exam.phases), phantom.grid) is None
