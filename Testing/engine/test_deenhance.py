@@ -185,8 +185,9 @@ def test_only_the_region_steers():
     assert pair.enhancement.on(pair.motion.grid)[..., :20].any()
 
 
-def test_equal_images_give_no_motion_and_no_uptake():
-    case = phantom()
+@pytest.mark.parametrize("seed", range(4))
+def test_equal_images_give_no_motion_and_no_uptake(seed):
+    case = make_phantom(seed, **TINY | {"phases": 2})
     pair = register(case, post=arrays(case)[0])
     assert np.abs(pair.motion.on(pair.motion.grid))[:, breast(case)].max() < 0.01
     assert np.abs(pair.enhancement.values).max() < 0.02
