@@ -1,6 +1,6 @@
 """Time and peak memory of the `breastdce` command, each run in a process of its own (Linux and macOS).
 
-    python benchmarks/command_line.py [start] [real] [long]
+    python benchmarks/command_line.py [start] [small] [real] [long]
 
 `real` needs BREASTDCE_DATA. The long series repeats five moved phantom phases, to and fro, after a pre-contrast one.
 """
@@ -40,6 +40,23 @@ def start(scratch, _):
     measure("demo", "demo", out=scratch / "out", NUMBA_CACHE_DIR=str(scratch / "cache"))
 
 
+def write_small_exams(folder):
+    from breastdce.io import write_nifti
+    from breastdce.phantom import TINY, make_phantom
+
+    for name, design in {"one slice": {"shape": (1, 112, 192)}, "30 tiny phases": TINY | {"phases": 30}}.items():
+        (folder / name).mkdir()
+        for index, image in enumerate(make_phantom(**design).exam.phases):
+            write_nifti(image, folder / name / f"phase_{index}.nii")
+
+
+def small(scratch, _):
+    with ProcessPoolExecutor(1) as apart:
+        apart.submit(write_small_exams, scratch).result()
+    for exam in sorted(scratch.iterdir()):
+        measure(exam.name, "correct", exam, out=scratch / "out")
+
+
 def real(scratch, _):
     if not os.environ.get("BREASTDCE_DATA"):
         print("No real exams: BREASTDCE_DATA is not set.")
@@ -73,7 +90,7 @@ def long(scratch, arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, real, long)}
+    parts = {part.__name__: part for part in (start, small, real, long)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts), help="any of " + ", ".join(parts))
     parser.add_argument("--phases", type=int, nargs="+", default=[15, 30, 60])
