@@ -45,8 +45,8 @@ class Stage:
 COARSE = Stage(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
 MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
 FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, iterations=15, alignment=0.85, slack=1)  # its sizes are settings
-CATCH_UP = replace(COARSE, knot_mm=32, steps=2)
-FOLLOWING_STEPS = 2
+CATCH_UP = replace(COARSE, knot_mm=36, steps=2, iterations=28)
+FOLLOWING_STEPS, FOLLOWING_ITERATIONS = 2, 18
 
 
 def estimate(
@@ -82,7 +82,7 @@ def follow(
         return estimate(fixed, moving, settings, progress.part(0.1, 1), rough=rough)
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
     if not rough:
-        stage = replace(_fine(settings), steps=FOLLOWING_STEPS)
+        stage = replace(_fine(settings), steps=FOLLOWING_STEPS, iterations=FOLLOWING_ITERATIONS)
         field, _ = _refined(field, _model(fixed, moving, stage), stage, settings, progress.part(0.1, 1))
     return Estimate(unfolded(field))
 

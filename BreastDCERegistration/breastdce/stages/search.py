@@ -26,6 +26,7 @@ from breastdce.warp import warp
 
 FLATTENING_VOX, LEAST_FLATTENING_MM = 1.5, 8.0  # the sigma over which brightness and contrast are evened out
 FAINT = 0.02  # contrast below this share of bright tissue's signal is not amplified
+WIDEST_RATIO = 2.0  # of the two images' bright signal; what is beyond it is taken for a change of gain
 OUTLIER_VOX = 2.0  # a node that the spline misses by this much counts half
 SOLVER_STEPS = 20
 MOST_SCORES = 1 << 26  # at once, or else eight for each voxel of the image
@@ -109,18 +110,22 @@ def _comparable(fixed: Level, moving: Level, slicewise: bool, flatten: bool) -> 
     """
     grid = fixed.grid
     sigma_mm = max(FLATTENING_VOX * grid.spacing_mm[1:].min(), LEAST_FLATTENING_MM) * np.array([not slicewise, 1, 1])
+    bright, moving_bright = (
+        np.percentile(np.abs(level.values[::2, ::2, ::2]), 99) or np.abs(level.values).max() or 1
+        for level in (fixed, moving)
+    )
+    ratio = moving_bright / bright
+    gain = ratio / np.clip(ratio, 1 / WIDEST_RATIO, WIDEST_RATIO)
 
-    def prepared(level: Level) -> Level:
-        unit = level.values if flatten else fixed.values
-        bright = np.percentile(np.abs(unit[::2, ::2, ::2]), 99) or np.abs(unit).max() or 1
-        values = level.values / np.float32(bright)
+    def prepared(level: Level, unit: float) -> Level:
+        values = level.values / np.float32(unit)
         if not flatten:
             return Level(grid, values / np.float32(FAINT), level.valid)
         values -= blurred(values, grid, sigma_mm)
         values /= np.sqrt(blurred(values**2, grid, sigma_mm) + np.float32(FAINT**2))
         return Level(grid, values, level.valid)
 
-    return prepared(fixed), prepared(moving)
+    return prepared(fixed, bright), prepared(moving, gain * bright)
 
 
 def _residual_motion(
