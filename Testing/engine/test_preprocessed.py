@@ -89,6 +89,14 @@ def test_a_masked_still_exam_passes_through(reference):
     assert_array_equal([array(phase) for phase in result.exam.phases], pair)
 
 
+def test_a_small_part_kept_among_voxels_that_are_not_numbers_is_no_lack_of_overlap(moved):
+    phantom, pre, post = moved
+    kept = np.pad(np.ones((22, 44, 44), bool), ((7, 7), (14, 14), (14, 14)))
+    assert kept.mean() < 0.25
+    pair = register(*images(phantom, *(np.where(kept, values, np.nan) for values in (pre, post))))
+    assert error_mm(phantom, pair.motion, pair.valid) < 0.5
+
+
 def test_air_that_is_blanked_in_each_phase_keeps_its_edge(moved):
     phantom, pre, post = moved
     for share in (0.05, 0.3):

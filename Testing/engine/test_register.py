@@ -102,7 +102,7 @@ def test_results_repeat_on_any_number_of_threads_and_inputs_stay(monkeypatch):
     assert_array_equal([array(phase) for phase in phases], before)
 
 
-@pytest.mark.parametrize(("pre_scale", "post_scale"), [(1e-6, 1e-6), (1e6, 1e6), (1, 0.5), (1, 3)])
+@pytest.mark.parametrize(("pre_scale", "post_scale"), [(1e-12, 1e-12), (1e-6, 1e-6), (1e6, 1e6), (1, 0.5), (1, 3)])
 def test_the_intensity_scale_does_not_matter(tiny, pre_scale, post_scale):
     phantom, pre, post, pair = tiny
     scaled = register(sitk.Cast(pre, sitk.sitkFloat64) * pre_scale, sitk.Cast(post, sitk.sitkFloat32) * post_scale)

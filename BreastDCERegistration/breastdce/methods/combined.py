@@ -43,7 +43,7 @@ class Stage:
 
 
 COARSE = Stage(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
-MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
+MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)  # on the same voxels, so one model serves both
 FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, iterations=15, alignment=0.85, slack=1)  # its sizes are settings
 CATCH_UP = replace(COARSE, knot_mm=36, steps=2, iterations=28)
 FOLLOWING_STEPS, FOLLOWING_ITERATIONS = 2, 18
