@@ -1,4 +1,4 @@
-"""The file that Slicer loads. Slicer looks here for all four classes, and reads it as ASCII."""
+"""The file that Slicer loads. Slicer looks here for all five classes, and reads it as ASCII."""
 
 from importlib import import_module
 from typing import Any
@@ -9,12 +9,13 @@ from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
-from BreastDCERegistrationLib import Layouts
-from BreastDCERegistrationLib.Banners import Banners
+from BreastDCERegistrationLib import PhantomReader
 from BreastDCERegistrationLib.Paths import ICON
+from BreastDCERegistrationLib.Session import Session
 
 # These are imported on first use, because SimpleITK and scipy would slow down every start of Slicer.
 _HOMES = {
+    "BreastDCERegistrationFileReader": "PhantomReader",
     "BreastDCERegistrationLogic": "Logic",
     "BreastDCERegistrationTest": "SelfTest",
     "BreastDCERegistrationWidget": "Widget",
@@ -47,14 +48,16 @@ class BreastDCERegistration(ScriptedLoadableModule):
             "<p>Research software, not a medical device.</p>"
         )
         parent.acknowledgementText = _("The methods follow Hayton et al. (1999) and Zheng et al. (2007).")
-        slicer.app.connect("startupCompleted()", self.onStartupCompleted)
+        self.session = Session()
+        if slicer.app.layoutManager():  # the module is being added to a Slicer that is already running
+            self.onStartupCompleted()
+        else:
+            slicer.app.connect("startupCompleted()", self.onStartupCompleted)
 
     def onStartupCompleted(self) -> None:
-        """Saved scenes need the layouts and the banners, whether or not the panel is ever opened."""
         self.registerSampleData()
         if slicer.app.layoutManager():
-            Layouts.register()
-            self.banners = Banners()
+            self.session.startViews()
 
     def registerSampleData(self) -> None:
         try:
@@ -64,8 +67,9 @@ class BreastDCERegistration(ScriptedLoadableModule):
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category=_("Breast DCE Registration"),
             sampleName="Breast DCE phantom",
-            uris="",  # it is computed, not downloaded
-            fileNames="",
-            customDownloader=lambda source: import_module("BreastDCERegistrationLib.SampleExam").loadPhantom(),
+            uris="data:,0",  # the phantom's seed: it is computed, not downloaded
+            fileNames=f"BreastDCE{PhantomReader.ENDING}",
+            nodeNames="Phantom",
+            loadFileTypes=PhantomReader.FILE_TYPE,
             thumbnailFileName=str(ICON),
         )

@@ -4,7 +4,8 @@ python Testing/run_in_slicer.py SCRIPT [ARGUMENT...]     run a script
 python Testing/run_in_slicer.py -m MODULE [ARGUMENT...]  run a module, such as pytest
 python Testing/run_in_slicer.py                          run the module's self-test
 
-Put --no-main-window first to run without views, as Slicer does with that option.
+Put --no-main-window first to run without views, as Slicer does with that option, or --added-late to add the module to a
+Slicer that is already running.
 """
 
 import runpy
@@ -14,9 +15,8 @@ from host import application
 
 
 def main(arguments):
-    main_window = arguments[:1] != ["--no-main-window"]
-    arguments = arguments if main_window else arguments[1:]
-    with application.running(main_window) as slicer:
+    option = arguments.pop(0) if arguments[:1] in (["--no-main-window"], ["--added-late"]) else ""
+    with application.running(option != "--no-main-window", option == "--added-late") as slicer:
         if not arguments:
             slicer.selfTests[application.MODULE]()
         elif arguments[0] == "-m":

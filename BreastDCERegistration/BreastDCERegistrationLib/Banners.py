@@ -12,6 +12,7 @@ import vtk
 
 CAPTION, WARNING, KEY = "BreastDCE.Caption", "BreastDCE.Warning", "BreastDCE.Key"
 LAST = -10.0  # the priority of an observer that runs after Slicer's own
+GAP_PIXELS = 6
 DARK, RED = (0.1, 0.1, 0.1), (0.75, 0.1, 0.1)
 
 
@@ -45,9 +46,7 @@ def refreshLegends(composite: Any) -> None:
 class _ViewBanners:
     def __init__(self, name: str, logic: Any) -> None:
         self.name, self.logic = name, logic
-        self._actors = {CAPTION: _textActor(0.985, DARK), WARNING: _textActor(0.915, RED), KEY: _textActor(0.015, DARK)}
-        self._actors[KEY].GetTextProperty().SetVerticalJustificationToBottom()
-        self._actors[KEY].GetTextProperty().SetFontSize(13)
+        self._actors = {CAPTION: _textActor(16, DARK), WARNING: _textActor(16, RED), KEY: _textActor(13, DARK)}
         renderer = self._view().renderWindow().GetRenderers().GetFirstRenderer()
         for actor in self._actors.values():
             renderer.AddViewProp(actor)
@@ -61,21 +60,26 @@ class _ViewBanners:
     def update(self) -> None:
         layers = (self.logic.GetLabelLayer(), self.logic.GetForegroundLayer(), self.logic.GetBackgroundLayer())
         volumes = [layer.GetVolumeNode() for layer in layers if layer and layer.GetVolumeNode()]
+        below = GAP_PIXELS  # they hang from the top, since Slicer writes in the lower corners
         for attribute, actor in self._actors.items():
             text = next(filter(None, (volume.GetAttribute(attribute) for volume in volumes)), "")
             if text != (actor.GetInput() or "") and (view := self._view()):
                 actor.SetInput(text)
                 actor.SetVisibility(bool(text))
                 view.scheduleRender()
+            actor.GetPositionCoordinate().SetValue(0, -below)
+            below += len(text.splitlines()) * actor.GetTextProperty().GetFontSize() + 2 * GAP_PIXELS * bool(text)
 
 
-def _textActor(height: float, background: tuple[float, float, float]) -> Any:
+def _textActor(fontSize: int, background: tuple[float, float, float]) -> Any:
     actor = vtk.vtkTextActor()
     actor.SetVisibility(False)
-    actor.GetPositionCoordinate().SetCoordinateSystemToNormalizedViewport()
-    actor.GetPositionCoordinate().SetValue(0.5, height)
+    top = vtk.vtkCoordinate()
+    top.SetCoordinateSystemToNormalizedViewport()
+    top.SetValue(0.5, 1)
+    actor.GetPositionCoordinate().SetReferenceCoordinate(top)
     style = actor.GetTextProperty()
-    style.SetFontSize(16)
+    style.SetFontSize(fontSize)
     style.SetJustificationToCentered()
     style.SetVerticalJustificationToTop()
     style.SetBackgroundColor(background)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import slicer
@@ -11,8 +11,10 @@ from slicer.i18n import tr as _
 
 from breastdce.errors import InputError
 from breastdce.settings import Settings
-from BreastDCERegistrationLib import Phases
-from BreastDCERegistrationLib.Inputs import Files, Loaded, inputsFrom
+from BreastDCERegistrationLib import Exams, Phases
+from BreastDCERegistrationLib.Exams import LoadedExam
+from BreastDCERegistrationLib.Inputs import Files, Loaded, absolutePaths, inputsFrom
+from BreastDCERegistrationLib.Outputs import Outputs
 from BreastDCERegistrationLib.Phases import Phase
 
 SOURCES = ("volumes", "sequence", "folder", "database")
@@ -33,6 +35,7 @@ def _reference(role: str) -> Any:
 class Choices:
     """What is left empty is chosen automatically."""
 
+    anchor = _reference("Exam")  # one node of the loaded exam
     chosenSource, chosenSequence = _text("Source"), _reference("Sequence")
     folder, studyUid = _text("Folder"), _text("StudyUID")
     frames, series, drop, times = _text("Frames"), _text("Series"), _text("Drop"), _text("Times")
@@ -56,17 +59,38 @@ class Choices:
     def source(self) -> str:
         if self.chosenSource or self.chosenSequence:
             return self.chosenSource or "sequence"
-        volumes = Phases.obvious(Phases.loadedVolumes())
-        return "sequence" if self.sequence and len(Phases.ofSeries(self.sequence)) >= len(volumes) else "volumes"
+        phases = self.exam.obviousPhases
+        return "sequence" if phases and phases[0].frame is not None else "volumes"
+
+    @property
+    def exam(self) -> LoadedExam:
+        """The loaded exam that volumes and sequences are chosen from. It is empty if there is none."""
+        exams = Exams.loaded()
+        nodes = [self.chosenSequence, self.anchor, *self._picked()[:1], self.run]
+        keys = [Exams.keyOf(node, exams) for node in nodes if node]
+        chosen = next((exam for key in keys for exam in exams if exam.key == key), None)
+        return chosen or (None if self.run else Exams.newest(exams)) or LoadedExam(None)
 
     @property
     def sequence(self) -> Any:
-        return self.chosenSequence or Phases.obviousSeries()
+        return self.chosenSequence or self.exam.obviousSeries
+
+    def takes(self, run: Outputs, key: Hashable) -> bool:
+        """Whether Apply would take the exam that a run was made from, whose key is given."""
+        if self.source == "folder":
+            return run.origin.paths == self._folderPaths() or (run.node is self.run and not run.origin.paths)
+        return key == (self.studyUid if self.source == "database" else self.exam.key)
+
+    def _folderPaths(self) -> list[str]:
+        return absolutePaths([self.folder]) if self.folder else []
+
+    def _picked(self) -> list[Any]:
+        return [self.node.GetNthNodeReference("Phase", n) for n in range(self.node.GetNumberOfNodeReferences("Phase"))]
 
     def startAfresh(self) -> None:
         """Forget what belongs to one exam, when another is chosen."""
         self.frames = self.series = self.drop = self.times = self.baseline = self.fillMissing = ""
-        self.region = None
+        self.region = self.chosenSequence = self.anchor = None
         self.node.RemoveNodeReferenceIDs("Phase")
 
     def phases(self) -> tuple[list[Phase], list[Phase]]:
@@ -76,11 +100,11 @@ class Choices:
             frames = json.loads(self.frames) if self.frames else [phase.frame for phase in every]
             ticked = [phase for frame in frames for phase in every if phase.frame == frame]
         else:
-            every = Phases.loadedVolumes()
-            picked = [
-                self.node.GetNthNodeReference("Phase", n) for n in range(self.node.GetNumberOfNodeReferences("Phase"))
-            ]
-            ticked = [phase for node in picked for phase in every if phase.volume is node] or Phases.obvious(every)
+            exam, volumes = self.exam, Phases.loadedVolumes()
+            loose, nodes = Exams.unfiled(volumes), exam.nodes  # a volume of no study may be a phase of any exam
+            every = [phase for phase in volumes if phase.volume in nodes or phase in loose]
+            ticked = [phase for node in self._picked() for phase in every if phase.volume is node]
+            ticked = ticked or Phases.obvious([phase for phase in every if phase.volume in nodes])
         return ticked, [phase for phase in every if phase not in ticked]
 
     def tick(self, phases: Sequence[Phase]) -> None:
@@ -100,28 +124,13 @@ class Choices:
         source, baseline = self.source, BASELINES[self.baseline]
         if source in ("volumes", "sequence"):
             ticked, others = self.phases()
+            if not ticked and not others and self.run:
+                raise InputError(_("The images that this result was made from are not loaded."))
             if not ticked and not others:
                 raise InputError(_("Load a study, or choose another source. To try it out, use Sample Data."))
             return Loaded(ticked, self.sequence if source == "sequence" else None, self.times, baseline)
-        paths = [self.folder] if source == "folder" else self._studyFiles()
-        if not any(paths):
+        paths = self._folderPaths() if source == "folder" else Exams.databaseFiles(self.studyUid)
+        if not paths:
             raise InputError(_("Choose a study's folder.") if source == "folder" else _("Choose a study."))
         reading = {"series": self.series, "drop": self.drop, "fill_missing": bool(self.fillMissing)}
         return inputsFrom(paths, self.times, baseline, **reading)
-
-    def _studyFiles(self) -> list[str]:
-        database = Phases.openDatabase()
-        series = database.seriesForStudy(self.studyUid) if self.studyUid and database else ()
-        return [file for each in series for file in database.filesForSeries(each)]
-
-
-def databaseStudies() -> dict[str, str]:
-    """A title for each study in Slicer's DICOM database, by its UID."""
-    database, titles = Phases.openDatabase(), {}
-    for patient in database.patients() if database else ():
-        for study in database.studiesForPatient(patient):
-            facts = [database.fieldForStudy(field, study) for field in ("StudyDate", "StudyDescription")]
-            titles[study] = ", ".join(
-                filter(None, [database.nameForPatient(patient).replace("^", " ").strip(), *facts])
-            )
-    return titles

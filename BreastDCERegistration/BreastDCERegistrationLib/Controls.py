@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -95,6 +96,7 @@ def fillTable(
         for row, cells in enumerate(rows):
             for column, text in enumerate(cells):
                 item = qt.QTableWidgetItem(text)
+                item.setToolTip(f"<p>{html.escape(text)}</p>")  # the last column is cut to fit the panel
                 if ticks and column == 0:
                     item.setCheckState(qt.Qt.Checked if ticks[row] else qt.Qt.Unchecked)
                 table.setItem(row, column, item)
@@ -103,9 +105,10 @@ def fillTable(
     for column in range(table.columnCount - 1):
         table.resizeColumnToContents(column)
         table.setColumnWidth(column, table.columnWidth(column) + COLUMN_GAP_PIXELS)
+    table.setColumnWidth(table.columnCount - 1, 0)  # it stretches to what is left
     table.horizontalHeader().defaultAlignment = qt.Qt.AlignLeft
     shown = min(len(rows), MOST_ROWS_SHOWN)
-    table.setFixedHeight(table.horizontalHeader().sizeHint.height() + shown * table.rowHeight(0) + 4)
+    table.setFixedHeight(table.horizontalHeader().sizeHint.height() + shown * table.rowHeight(0) + 2 * table.frameWidth)
     table.visible = bool(rows)
 
 

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import ctk
 import qt
+import slicer
 from slicer.i18n import tr as _
 
 from breastdce.errors import BreastDCEError, InputError
 from breastdce.io import Inspection
-from BreastDCERegistrationLib import Controls, Phases
-from BreastDCERegistrationLib.Choices import BASELINES, SOURCES, databaseStudies
+from BreastDCERegistrationLib import Controls, Exams, Focus, Phases
+from BreastDCERegistrationLib.Choices import BASELINES, SOURCES
 from BreastDCERegistrationLib.Inputs import Files, Loaded
 from BreastDCERegistrationLib.Tasks import Runner
 
@@ -26,14 +27,14 @@ class ExamPanel:
         self._inspected: Files | None = None
         self._inspection: Inspection | Exception | None = None
         self._studies: dict[str, str] = {}
-        self._lastTicked: list[Any] = []
         self._selected: int | None = None
         ui = self.ui
         ui.folderEdit.filters = ctk.ctkPathLineEdit.Dirs
-        ui.sourceBox.connect("activated(int)", lambda row: self.onExam("chosenSource", SOURCES[row]))
-        Controls.onPicked(ui.sequenceSelector, lambda: self.onExam("chosenSequence", ui.sequenceSelector.currentNode()))
-        ui.folderEdit.connect("currentPathChanged(QString)", lambda path: self.onExam("folder", path))
-        ui.studyBox.connect("activated(int)", lambda: self.onExam("studyUid", Controls.chosen(ui.studyBox)))
+        ui.sourceBox.connect("activated(int)", lambda row: self.onSource(SOURCES[row]))
+        ui.examBox.connect("activated(int)", self.onLoadedExam)
+        ui.sequenceBox.connect("activated(int)", self.onSequence)
+        ui.folderEdit.connect("currentPathChanged(QString)", lambda path: self.onFiles("folder", path))
+        ui.studyBox.connect("activated(int)", lambda: self.onFiles("studyUid", Controls.chosen(ui.studyBox)))
         ui.seriesEdit.connect("textEdited(QString)", self.onSeries)
         ui.timesEdit.connect("textEdited(QString)", lambda text: setattr(widget.choices, "times", text))
         ui.baselineBox.connect("activated(int)", lambda row: setattr(widget.choices, "baseline", list(BASELINES)[row]))
@@ -41,10 +42,6 @@ class ExamPanel:
         ui.phaseTable.connect("cellChanged(int,int)", self.onTick)
         ui.earlierButton.connect("clicked()", lambda: self.onMove(-1))
         ui.laterButton.connect("clicked()", lambda: self.onMove(1))
-
-    def close(self) -> None:
-        self.lookAgain()
-        self._lastTicked = []
 
     def lookAgain(self) -> None:
         """Files and the DICOM database may have changed while the user was elsewhere."""
@@ -57,14 +54,14 @@ class ExamPanel:
         source = choices.source
         fromFiles = source in ("folder", "database")
         ui.sourceBox.currentIndex = SOURCES.index(source)
-        for name, control in (("sequence", ui.sequenceSelector), ("folder", ui.folderEdit), ("database", ui.studyBox)):
+        for name, control in (("sequence", ui.sequenceBox), ("folder", ui.folderEdit), ("database", ui.studyBox)):
             control.visible = source == name
-        with Controls.silenced(ui.sequenceSelector), Controls.silenced(ui.folderEdit):
-            ui.sequenceSelector.setCurrentNode(choices.sequence)
+        self._listExams(shown=not fromFiles)
+        with Controls.silenced(ui.folderEdit):
             if ui.folderEdit.currentPath != choices.folder:
                 ui.folderEdit.currentPath = choices.folder
         if source == "database":
-            self._studies = self._studies or databaseStudies()
+            self._studies = self._studies or Exams.databaseStudies()
             Controls.fillList(ui.studyBox, {"": _("Choose one")} | self._studies, choices.studyUid)
         ui.seriesEdit.visible = ui.seriesEditTitle.visible = ui.fillCheck.visible = fromFiles
         ui.baselineBox.currentIndex = list(BASELINES).index(choices.baseline)
@@ -74,7 +71,24 @@ class ExamPanel:
         for edit, text in ((ui.seriesEdit, choices.series), (ui.timesEdit, choices.times)):
             if edit.text != text:
                 edit.text = text
+        whose = self._filesTitle() if fromFiles else choices.exam.nodes and choices.exam.title
+        Controls.say(ui.whoseLabel, _("Apply corrects {}").format(whose) if whose else "")
         return reason
+
+    def _listExams(self, shown: bool) -> None:
+        ui, choices, exams = self.ui, self.widget.choices, Exams.loaded()
+        exam, sequence, unchosen = choices.exam, choices.sequence, {"": _("Choose one")}
+        titles = {each.nodeId: each.title for each in exams}
+        Controls.fillList(ui.examBox, titles if exam.nodes else unchosen | titles, exam.nodeId)
+        ui.examBox.visible = ui.examBoxTitle.visible = shown and len(exams) > bool(exam.nodes)
+        names = {node.GetID(): node.GetName() for node in exam.series}
+        Controls.fillList(ui.sequenceBox, names if sequence else unchosen | names, sequence and sequence.GetID())
+
+    def _filesTitle(self) -> str:
+        found = self._inspection
+        if not self._inspected:
+            return ""
+        return (isinstance(found, Inspection) and Exams.titleOf(found.study)) or self._inspected.name
 
     def _show(self, rows: list[tuple[float | None, str, bool]], notes: list[str], leftOut: list[str]) -> None:
         """Each row is a time, a name and a tick."""
@@ -98,7 +112,6 @@ class ExamPanel:
         self._inspected = None
         try:
             ticked, others = choices.phases()
-            self._forgetTimesOfAnotherExam(ticked)
             loaded = choices.inputs()
             assert isinstance(loaded, Loaded)
             times, notes = loaded.timesS, loaded.notes
@@ -110,14 +123,6 @@ class ExamPanel:
             rows + [(None, phase.name, False) for phase in others], notes, leftOut * (choices.source == "volumes")
         )
         return reason
-
-    def _forgetTimesOfAnotherExam(self, ticked: list[Phases.Phase]) -> None:
-        """Loading a second exam changes the obvious choice, and what was typed for the first must not carry over."""
-        volumes = [phase.volume for phase in ticked]
-        if self._lastTicked and not set(self._lastTicked) & set(volumes):
-            choices = self.widget.choices
-            choices.times, choices.baseline, choices.region = "", "", None
-        self._lastTicked = volumes
 
     def _refreshFiles(self) -> str:
         try:
@@ -150,14 +155,39 @@ class ExamPanel:
     def _onInspected(self, result: Inspection | Exception) -> None:
         if isinstance(result, Exception) and not isinstance(result, BreastDCEError):
             Controls.sayError(self.ui.examNotes, result)
-        self._inspection = result
+        self._inspection, review = result, self.widget.review
+        if review and isinstance(result, Inspection) and result.study.uid != review.outputs.correction.exam.study.uid:
+            Focus.leaveRun(self.widget.choices)  # a folder can hold several patients
         self.widget.refreshSoon()
 
-    def onExam(self, choice: str, value: Any) -> None:
+    def onSource(self, source: str) -> None:
+        choices = self.widget.choices
+        if source != choices.source:
+            exam = choices.exam
+            if {source, choices.source} != {"volumes", "sequence"}:
+                Focus.leaveRun(choices)
+            choices.startAfresh()
+            choices.chosenSource, choices.anchor = source, next(iter(exam.nodes), None)
+
+    def onFiles(self, choice: str, value: Any) -> None:
         choices = self.widget.choices
         if getattr(choices, choice) != value:
+            Focus.leaveRun(choices)
             choices.startAfresh()
             setattr(choices, choice, value)
+
+    def onLoadedExam(self) -> None:
+        choices, node = self.widget.choices, slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.examBox))
+        for exam in (exam for exam in Exams.loaded() if node in exam.nodes and exam.key != choices.exam.key):
+            Focus.turnToExam(choices, exam)
+            self.widget.refresh()
+            self.widget.reviewPanel.show()
+
+    def onSequence(self) -> None:
+        choices, node = self.widget.choices, slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.sequenceBox))
+        if node and node is not choices.sequence:
+            choices.startAfresh()
+            choices.chosenSequence = node
 
     def onSeries(self, text: str) -> None:
         self.widget.choices.series, self.widget.choices.drop = text, ""

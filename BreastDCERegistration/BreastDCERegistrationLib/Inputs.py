@@ -36,9 +36,13 @@ class Files:
     paths: list[str]
     reading: dict[str, Any] = field(default_factory=dict)  # the choices that `read_exam` takes
 
+    @property
+    def name(self) -> str:
+        return Path(self.paths[0]).name * (len(self.paths) == 1)
+
     def send(self, folder: Path) -> Steps[dict[str, Any]]:
         yield Status(0, _("Reading the study"))
-        return {"name": Path(self.paths[0]).name * (len(self.paths) == 1), "paths": self.paths, "reading": self.reading}
+        return {"paths": self.paths, "reading": self.reading}
 
 
 class Loaded:
@@ -69,7 +73,8 @@ class Loaded:
             self.notes.append(_("By its name the first phase is after contrast, so enhancement is not measured."))
         elif hasBaseline is None and not phases[0].frame:  # with a series' first frame left out, the voxels will tell
             self.hasBaseline = True
-        self.index = self._index()
+        self.index, self.node = self._index(), series or phases[0].volume
+        self.name = self.node.GetName()
 
     def _index(self) -> Index | None:
         if self.series is None:
@@ -93,8 +98,7 @@ class Loaded:
         study = next((phase.study for phase in self.phases if phase.study.uid), Study())
         exam = Exam([], self.timesS, study, tuple(phase.source for phase in self.phases))  # notes hold node names
         files = [list(phase.files()) for phase in self.phases]
-        name = (self.series or self.phases[0].volume).GetName()
-        return {"name": name, "exam": exam, "hasBaseline": self.hasBaseline, "dicomFiles": files if all(files) else []}
+        return {"exam": exam, "hasBaseline": self.hasBaseline, "dicomFiles": files if all(files) else []}
 
 
 def typedTimes(times: Listed, count: int) -> list[float] | None:
@@ -105,12 +109,15 @@ def typedTimes(times: Listed, count: int) -> list[float] | None:
     return [time - seconds[0] for time in seconds] if seconds else None
 
 
+def absolutePaths(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
+    return [str(Path(path).expanduser().absolute()) for path in paths]
+
+
 def inputsFrom(given: Any, times: Listed = None, hasBaseline: bool | None = None, **reading: Any) -> Loaded | Files:
     """From a list of volumes, a sequence or its proxy, a multi-volume, or one or more paths."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     if items and all(isinstance(item, str | os.PathLike) for item in items):
-        paths = [str(Path(item).expanduser().absolute()) for item in items]
-        return Files(paths, reading | {"times_s": times, "has_baseline": hasBaseline})
+        return Files(absolutePaths(items), reading | {"times_s": times, "has_baseline": hasBaseline})
     if reading:
         raise InputError(
             _("{} is for files. With nodes, give only the phases that you want.").format(", ".join(reading))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import slicer
 
 BEFORE, AFTER, PLOT, THREE_D = "BreastDCEBefore", "BreastDCEAfter", "BreastDCEPlot", "BreastDCE3D"
 PAIR, WITH_PLOT, WITH_THREE_D = 7351, 7352, 7353  # ids above 100 are free for modules
+LAYERS = ("Background", "Foreground", "Label")
+
+_usersLayout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView  # here and not in the scene, so that it outlives that
 
 
 def _view(kind: str, tag: str, label: str) -> str:
@@ -45,18 +49,46 @@ def isShown() -> bool:
     return bool(manager) and manager.layout in _DESCRIPTIONS
 
 
-def show(layout: int, parameters: Any) -> None:
-    """Switch to one of our layouts, and note the user's own in `parameters`."""
-    register()
+def show(layout: int) -> None:
+    """Switch to one of our layouts, and note the user's own."""
+    global _usersLayout
     manager = slicer.app.layoutManager()
-    if not isShown():
-        parameters.SetParameter("UserLayout", str(manager.layout))
+    if not isShown() and manager.layout != slicer.vtkMRMLLayoutNode.SlicerLayoutDicomBrowserView:
+        _usersLayout = manager.layout
     manager.setLayout(layout)
 
 
-def restore(parameters: Any) -> None:
-    layout = parameters.GetParameter("UserLayout") or slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
-    slicer.app.layoutManager().setLayout(int(layout))
+def restore() -> None:
+    slicer.app.layoutManager().setLayout(_usersLayout)
+
+
+def isEmpty() -> bool:
+    return not any(composite.GetBackgroundVolumeID() for composite in _composites(ours=True))
+
+
+def clear() -> None:
+    """Take every volume and chart out of our views."""
+    for composite in _composites(ours=True):
+        for layer in LAYERS:
+            getattr(composite, f"Set{layer}VolumeID")(None)
+    if plot := viewNode(PLOT):
+        plot.SetPlotChartNodeID(None)
+
+
+def replaceInUsersViews(unwanted: Sequence[Any], volume: Any) -> None:
+    """Take some volumes out of Slicer's own views. Where one was the background, show `volume`."""
+    ids = {node.GetID() for node in unwanted if node}
+    for composite in _composites(ours=False):
+        for layer in (layer for layer in LAYERS if getattr(composite, f"Get{layer}VolumeID")() in ids):
+            getattr(composite, f"Set{layer}VolumeID")(volume.GetID() if layer == "Background" else None)
+            logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(composite.GetLayoutName())
+            if logic and layer == "Background":
+                logic.FitSliceToBackground()
+
+
+def _composites(ours: bool) -> list[Any]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    return [node for node in nodes if (node.GetLayoutName() in (BEFORE, AFTER)) == ours]
 
 
 def sliceLogics() -> list[Any]:

@@ -12,19 +12,23 @@ from slicer.i18n import tr as _
 from breastdce.errors import BreastDCEError
 from breastdce.output import archive
 from BreastDCERegistrationLib import Maps, Nodes, Styles
-from BreastDCERegistrationLib.Inputs import Index, Loaded
-from BreastDCERegistrationLib.Outputs import AFTER, BEFORE, SIDES, Outputs
+from BreastDCERegistrationLib.Inputs import Files, Index, Loaded
+from BreastDCERegistrationLib.Outputs import AFTER, BEFORE, SIDES, Origin, Outputs
 from BreastDCERegistrationLib.Tasks import Status, Steps
-from BreastDCERegistrationLib.WorkerTasks import RECORD
+from BreastDCERegistrationLib.WorkerTasks import ANSWER, RECORD
 
 MOST_PHASES_SUBTRACTED_AT_ONCE = 8  # in a longer series, a subtraction is made when it is first shown
 
 
-def load(folder: Path, loaded: Loaded | None, start: float) -> Steps[Outputs]:
+def load(folder: Path, inputs: Loaded | Files, start: float) -> Steps[Outputs]:
     """Make all of a run's nodes, or none. Progress runs from `start` to 1."""
+    loaded = inputs if isinstance(inputs, Loaded) else None
     parent = (loaded and loaded.phases[0].studyItem) or slicer.mrmlScene.GetSubjectHierarchyNode().GetSceneItemID()
-    outputs = Outputs.create((folder / RECORD).read_bytes(), parent)
+    outputs = Outputs.create((folder / RECORD).read_bytes(), inputs.name, parent)
     try:
+        outputs.origin = Origin(archive.load(folder / ANSWER), inputs.paths if isinstance(inputs, Files) else ())
+        if loaded:
+            outputs.input = loaded.node
         for phase in outputs.phases:
             for _node in _nodesOf(outputs, folder, phase):
                 yield Status(start + (1 - start) * phase / len(outputs.phases), _("Loading the results"))

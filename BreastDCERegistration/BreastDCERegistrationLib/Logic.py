@@ -13,16 +13,17 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from breastdce.errors import BreastDCEError, OutputError, SettingsError
+from breastdce.errors import BreastDCEError, InputError, OutputError, SettingsError
+from breastdce.exam import Exam
 from breastdce.io import Inspection
 from breastdce.io.choices import Listed
 from breastdce.output import archive
 from breastdce.progress import ProgressCallback
 from breastdce.settings import Settings
 from breastdce.settings.analysis import AnalysisSettings
-from BreastDCERegistrationLib import Dependencies, Layouts, Loading, Nodes
+from BreastDCERegistrationLib import Dependencies, Exams, Focus, Layouts, Loading, Nodes
 from BreastDCERegistrationLib.Choices import Choices
-from BreastDCERegistrationLib.Inputs import Files, Loaded, inputsFrom, typedTimes
+from BreastDCERegistrationLib.Inputs import Files, Loaded, absolutePaths, inputsFrom, typedTimes
 from BreastDCERegistrationLib.Measure import Measurement, measure
 from BreastDCERegistrationLib.Outputs import Outputs
 from BreastDCERegistrationLib.Review import Review
@@ -71,8 +72,8 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
             request = yield from inputs.send(folder)
             archive.save(request | {"settings": settings, "region": mask}, folder / REQUEST)
             yield from Dependencies.runWorker("correct", folder, _("Starting the engine"), (0.05, 0.9))
-            outputs = yield from Loading.load(folder, inputs if isinstance(inputs, Loaded) else None, 0.9)
-        self.choices.run = outputs.node
+            outputs = yield from Loading.load(folder, inputs, 0.9)
+        Focus.turnToRun(self.choices, outputs)
         return outputs
 
     def inspecting(self, files: Files) -> Steps[Inspection]:
@@ -89,17 +90,13 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         """Show a run in the linked before and after views."""
         if not slicer.app.layoutManager():
             raise BreastDCEError(_("There are no views to show the result in. Start Slicer with its main window."))
-        self.choices.run = outputs.node
-        review = self.reviewOf(outputs)
+        Focus.turnToRun(self.choices, outputs)
+        review = Review(outputs)
         review.show(mode, phase)
         return review
 
-    def reviewOf(self, outputs: Outputs) -> Review:
-        """Without changing the views yet."""
-        return Review(outputs, self.getParameterNode())
-
     def restoreLayout(self) -> None:
-        Layouts.restore(self.getParameterNode())
+        Layouts.restore()
 
     def measure(self, outputs: Outputs, place: Any, segmentId: str | None = None) -> Measurement:
         """Curves at a point list's last point, or curves and tumour volume in an ROI or a segment."""
@@ -128,9 +125,19 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         """Write "report" to a file, or "tables", "dicom" or "results" to a new folder.
 
         A `measurement` adds its curves and tumour volume. `options` are `identify`, `includeUnreliable`, and `study`:
-        the DICOM folder to file the export under, for an exam that did not come from DICOM.
+        the DICOM study's folder, for an exam that did not come from DICOM or if `needsStudy` says so.
         """
         wait(self.exporting(outputs, what, target, measurement, **options))
+
+    def needsStudy(self, outputs: Outputs, what: str, identify: bool = False) -> bool:
+        """Whether an export has to be given its `study`, since a saved scene does not keep the patient's identity."""
+        return _needsPatient(outputs, what, identify) and not _knownExam(outputs) and not self._studyFiles(outputs)
+
+    def _studyFiles(self, outputs: Outputs) -> list[str]:
+        choices = self.choices
+        inFolder = choices.run is outputs.node and choices.source == "folder" and outputs.isFromDicom
+        folders = [path for path in absolutePaths([choices.folder] * bool(choices.folder)) if Path(path).exists()]
+        return Exams.databaseFiles(outputs.correction.exam.study.uid) or folders * inFolder
 
     def exporting(
         self,
@@ -149,6 +156,9 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
             raise SettingsError(_("Cannot export {!r}. Choose from: {}.").format(what, ", ".join(EXPORTS)))
         if target.is_dir() or (what != "report" and target.exists()):
             raise OutputError(_("{} exists already. Choose a new name.").format(target))
+        if not study and self.needsStudy(outputs, what, identify):
+            raise InputError(_("This export needs the patient's DICOM study. Give its folder as `study`."))
+        known = None if study else _knownExam(outputs)
         request = {
             "what": what,
             "record": outputs.record,
@@ -156,7 +166,9 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
             "tumour": measurement.selection if measurement and measurement.tumour else None,
             "identify": identify,
             "includeUnreliable": includeUnreliable,
-            "study": study and Path(study).absolute(),
+            "study": absolutePaths([study]) if study else self._studyFiles(outputs),
+            "known": known,
+            "findIdentity": outputs.isFromDicom and not known and _needsPatient(outputs, what, identify),
         }
         try:
             with workFolder() as folder, stagingBeside(target) as staging:
@@ -192,3 +204,12 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         if missing := Dependencies.missing():
             message = _("These packages are missing: {}. Press Install in the module, or call installDependencies().")
             raise BreastDCEError(message.format(", ".join(missing)))
+
+
+def _needsPatient(outputs: Outputs, what: str, identify: bool) -> bool:
+    return what == "dicom" or (identify and what != "tables" and outputs.isFromDicom)
+
+
+def _knownExam(outputs: Outputs) -> Exam | None:
+    exam = outputs.origin.exam
+    return exam if exam and exam.dicom else None

@@ -93,7 +93,8 @@ def gridTransform(displacementMm: np.ndarray, grid: Grid) -> Any:
 
 def pointsOf(markup: Any) -> np.ndarray:
     """`(count, 3)` in LPS: the control points that have been placed."""
-    placed = [n for n in range(markup.GetNumberOfControlPoints()) if markup.GetNthControlPointPositionStatus(n)]
+    states = map(markup.GetNthControlPointPositionStatus, range(markup.GetNumberOfControlPoints()))
+    placed = [n for n, state in enumerate(states) if state == markup.PositionDefined]  # not the one under the cursor
     return flipped(np.reshape([tuple(markup.GetNthControlPointPositionWorld(n)) for n in placed], (-1, 3)))
 
 
@@ -120,7 +121,7 @@ def _box(node: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The centre, the size and the axes (as columns) of an ROI."""
     if not node.IsA("vtkMRMLMarkupsROINode"):
         raise InputError(_("{name} is no ROI or segmentation. Choose one of those.").format(name=node.GetName()))
-    if not all(node.GetSize()):
+    if not all(node.GetSize()) or len(pointsOf(node)) < node.GetNumberOfControlPoints():
         raise InputError(_("Click twice in a view to draw {name}.").format(name=node.GetName()))
     axes = flipped(slicer.util.arrayFromVTKMatrix(node.GetObjectToWorldMatrix())[:3, :3].T).T
     scale = np.linalg.norm(axes, axis=0)

@@ -6,8 +6,8 @@ import base64
 import io
 import itertools
 import zlib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import slicer
@@ -15,6 +15,7 @@ from slicer.i18n import tr as _
 
 from breastdce.analysis import Analysis
 from breastdce.errors import InputError
+from breastdce.exam import Exam
 from breastdce.geometry import Grid
 from breastdce.output import archive
 from breastdce.result import Correction
@@ -25,6 +26,14 @@ from BreastDCERegistrationLib.Banners import CAPTION, WARNING
 OURS = "BreastDCE.Output"
 BEFORE, AFTER = "Before", "After"
 SIDES = (BEFORE, AFTER)
+INPUT = "Input"  # the one role whose node is the user's
+
+
+class Origin(NamedTuple):
+    """Where a run came from. This names the patient, so it lasts for the session and is never saved."""
+
+    exam: Exam | None = None  # without its images
+    paths: Sequence[str] = ()
 
 
 class Outputs:
@@ -32,11 +41,9 @@ class Outputs:
 
     def __init__(self, node: Any) -> None:
         self.node = node
-        self._record: dict[str, Any] = {}
-        self._recordTime = 0
 
     @classmethod
-    def create(cls, packedRecord: bytes, parentItem: int) -> Outputs:
+    def create(cls, packedRecord: bytes, name: str, parentItem: int) -> Outputs:
         """A run with nothing but its record, with its folder under `parentItem` of the subject hierarchy."""
         taken = {run.node.GetName() for run in cls.inScene()}
         prefix = next(name for number in itertools.count(1) if (name := f"DCE{number}") not in taken)
@@ -46,10 +53,11 @@ class Outputs:
         record.SetForceCreateStorageNode(record.CreateStorageNodeAlways)
         outputs.keep(packedRecord)
         exam, method = outputs.correction.exam, outputs.correction.settings.method
-        outputs.node.SetParameter(
-            "Title", ", ".join(filter(None, [prefix, outputs.record["name"], exam.study.date, method]))
+        folder = hierarchy.CreateFolderItem(
+            parentItem, ", ".join(filter(None, [prefix, name, exam.study.date, method]))
         )
-        hierarchy.CreateItem(hierarchy.CreateFolderItem(parentItem, outputs.title), record)
+        hierarchy.SetItemAttribute(folder, OURS, "1")
+        hierarchy.CreateItem(folder, record)
         return outputs
 
     def publish(self) -> None:
@@ -63,17 +71,37 @@ class Outputs:
 
     @property
     def title(self) -> str:
-        return self.node.GetParameter("Title")
+        """The name of the run's folder, so that the user can change it in the one place where it is kept."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        return hierarchy.GetItemName(self.folderItem) if self._hasOwnFolder() else self.node.GetName()
+
+    @property
+    def input(self) -> Any:
+        """The volume or sequence that the run was made from, if that is in the scene."""
+        return self.get(INPUT)
+
+    @input.setter
+    def input(self, node: Any) -> None:
+        self.node.SetNodeReferenceID(INPUT, node.GetID())
+
+    @property
+    def origin(self) -> Origin:
+        return getattr(self.node, "breastDceOrigin", Origin())
+
+    @origin.setter
+    def origin(self, origin: Origin) -> None:
+        self.node.breastDceOrigin = origin  # a Python attribute, which lives as long as the node
 
     # The engine's objects
 
     @property
     def record(self) -> dict[str, Any]:
         text = self.need("Record")
-        if self._recordTime != text.GetMTime():
-            self._record = archive.load(io.BytesIO(zlib.decompress(base64.b64decode(text.GetText()))))
-            self._recordTime = text.GetMTime()
-        return self._record
+        time, record = getattr(text, "breastDceRecord", (0, {}))
+        if time != text.GetMTime():
+            record = archive.load(io.BytesIO(zlib.decompress(base64.b64decode(text.GetText()))))
+            text.breastDceRecord = text.GetMTime(), record
+        return record
 
     def keep(self, packedRecord: bytes) -> None:
         """Store the compressed archive that the child wrote."""
@@ -95,7 +123,7 @@ class Outputs:
 
     @property
     def isFromDicom(self) -> bool:
-        return bool(self.correction.original.dicom or self.record["dicomFiles"])
+        return bool(self.correction.original.dicom or self.correction.original.study.uid)
 
     @property
     def phases(self) -> range:
@@ -159,7 +187,7 @@ class Outputs:
     def nodes(self, prefix: str = "") -> list[Any]:
         """Those whose role starts with `prefix`."""
         roles = map(self.node.GetNthNodeReferenceRole, range(self.node.GetNumberOfNodeReferenceRoles()))
-        return [node for role in roles if role.startswith(prefix) and (node := self.get(role))]
+        return [node for role in roles if role != INPUT and role.startswith(prefix) and (node := self.get(role))]
 
     def new(self, kind: str, role: str, name: str, folder: str = "", restsOn: Iterable[int] = ()) -> Any:
         """The node for `role`, made if need be. It is marked if one of the phases that it `restsOn` is unreliable."""
@@ -180,7 +208,7 @@ class Outputs:
         node.SetAttribute(OURS, "1")
         self.node.SetNodeReferenceID(role, node.GetID())
         if folder:
-            slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(self._folderItem(folder), node)
+            slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(self._subfolderItem(folder), node)
 
     def newVolume(
         self, role: str, name: str, folder: str, values: np.ndarray, grid: Grid, restsOn: Iterable[int] = ()
@@ -195,12 +223,17 @@ class Outputs:
         Nodes.fill(volume, values, grid)
         return volume
 
-    def _runItem(self) -> int:
+    def _hasOwnFolder(self) -> bool:
+        """The user may have moved the record elsewhere."""
+        return bool(slicer.mrmlScene.GetSubjectHierarchyNode().GetItemAttribute(self.folderItem, OURS))
+
+    @property
+    def folderItem(self) -> int:
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
         return hierarchy.GetItemParent(hierarchy.GetItemByDataNode(self.need("Record")))
 
-    def _folderItem(self, name: str) -> int:
-        hierarchy, run = slicer.mrmlScene.GetSubjectHierarchyNode(), self._runItem()
+    def _subfolderItem(self, name: str) -> int:
+        hierarchy, run = slicer.mrmlScene.GetSubjectHierarchyNode(), self.folderItem
         item = hierarchy.GetItemChildWithName(run, name)
         if not item:
             item = hierarchy.CreateFolderItem(run, name)
@@ -219,8 +252,7 @@ class Outputs:
 
     def remove(self) -> None:
         """Take the whole run out of the scene."""
-        hierarchy, run = slicer.mrmlScene.GetSubjectHierarchyNode(), self._runItem()
-        ours = hierarchy.GetItemName(run) == self.title  # unless the user has moved the record elsewhere
+        hierarchy, run, ours = slicer.mrmlScene.GetSubjectHierarchyNode(), self.folderItem, self._hasOwnFolder()
         self.discard("Browser")
         self.discard("")
         if ours:

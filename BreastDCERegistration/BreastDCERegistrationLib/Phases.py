@@ -21,11 +21,13 @@ from breastdce.io import names
 from breastdce.io.choices import Choices
 from breastdce.io.dicom.kinds import kind_of
 from breastdce.io.dicom.sources import VolumeFacts, describe_volumes
+from breastdce.io.placement import overlap
 from breastdce.io.volume_file import even_times
 from BreastDCERegistrationLib import Nodes
 from BreastDCERegistrationLib.Outputs import OURS
 
 MASK_NAME = r"(?<![a-z])(mask|seg|segmentation|label|labelmap)(?![a-z])"
+NOT_TIME_TAGS = "B-value|EchoTime|FlipAngle|RepetitionTime|Cardiac"
 SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLMultiVolumeNode")
 
 
@@ -39,18 +41,25 @@ class Phase:
     study: Study = Study()
     source: PhaseSource = PhaseSource()
     exclusion: str = ""  # why it does not look like a phase
-    frameFiles: Sequence[str] = ()
+    paths: Sequence[str] = ()  # of its DICOM files: a sequence lists these, and other nodes the UIDs
+    instanceUids: Sequence[str] = ()
 
-    def files(self) -> Sequence[str]:
+    def files(self, most: int | None = None) -> Sequence[str]:
         """The DICOM files that it was loaded from, if they are known."""
-        return self.frameFiles if self.frame is not None else _filesOf(self.volume)
+        database = openDatabase()
+        found = map(database.fileForInstance, self.instanceUids[:most]) if database else ()
+        return list(dict.fromkeys(filter(None, found))) or self.paths[:most]
 
     @property
     def studyItem(self) -> int:
-        """Its study in the subject hierarchy, or 0."""
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        item = hierarchy.GetItemByDataNode(self.owner) if self.owner else 0
-        return item and hierarchy.GetItemAncestorAtLevel(item, "Study")
+        return studyItemOf(self.owner)
+
+
+def studyItemOf(node: Any) -> int:
+    """A node's study in the subject hierarchy, or 0."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node) if node else 0
+    return item and hierarchy.GetItemAncestorAtLevel(item, "Study")
 
 
 def isPlainVolume(node: Any) -> bool:
@@ -67,7 +76,8 @@ def loadedVolumes() -> list[Phase]:
 
 def loadedSeries() -> list[Any]:
     """Sequences of volumes, and multi-volumes, that are not ours."""
-    nodes = [node for kind in SERIES_KINDS for node in slicer.util.getNodesByClass(kind) if not node.GetAttribute(OURS)]
+    stored = slicer.util.getNodesByClass("vtkMRMLStorableNode")
+    nodes = [node for node in stored if any(map(node.IsA, SERIES_KINDS)) and not node.GetAttribute(OURS)]
     return [node for node in nodes if not node.IsA("vtkMRMLSequenceNode") or all(map(isPlainVolume, _frames(node)))]
 
 
@@ -81,8 +91,9 @@ def ofVolumes(volumes: Sequence[Any]) -> list[Phase]:
         name, time = volume.GetName(), volume.GetAttribute(Nodes.TIME)
         byName = kind_of((), re.sub("^sub-", "", name), 1, "").exclusion  # in BIDS, "sub-" is the subject
         byName = byName or (_("a mask, by its name") if re.search(MASK_NAME, name, re.IGNORECASE) else "")
-        phases.append(Phase(name, volume, volume, timeS=float(time) if time else None, exclusion=byName))
-    return _withHeaders(phases, [_filesOf(volume, most=1) for volume in volumes])
+        timeS, uids = float(time) if time else None, _instanceUids(volume)
+        phases.append(Phase(name, volume, volume, timeS=timeS, exclusion=byName, instanceUids=uids))
+    return _withHeaders(phases)
 
 
 def ofSeries(node: Any) -> list[Phase]:
@@ -96,14 +107,27 @@ def ofSeries(node: Any) -> list[Phase]:
     else:
         volumes = [node] * (node.GetImageData().GetNumberOfScalarComponents() if node.GetImageData() else 0)
         owner = node
-    files = _frameFiles(node, len(volumes))
-    phases = [
-        Phase(_("Frame {}").format(frame), volume, owner, frame, frameFiles=files[frame])
-        for frame, volume in enumerate(volumes)
-    ]
-    phases = _withHeaders(phases, files)
+    paths = _byFrame(_splitPaths(node.GetAttribute("MultiVolume.FrameFileList") or ""), len(volumes))
+    uids = _byFrame(_instanceUids(node), len(volumes)) if owner is node else list(map(_instanceUids, volumes))
+    phases = _withHeaders(
+        [
+            Phase(_("Frame {}").format(frame), volume, owner, frame, paths=paths[frame], instanceUids=uids[frame])
+            for frame, volume in enumerate(volumes)
+        ]
+    )
+    if reason := _notOverTime(node, volumes):
+        phases = [replace(phase, exclusion=phase.exclusion or reason) for phase in phases]
     times = _labelledTimes(node)
     return [replace(p, timeS=t) for p, t in zip(phases, times, strict=True)] if len(times) == len(phases) else phases
+
+
+def _notOverTime(series: Any, volumes: Sequence[Any]) -> str:
+    """Slicer's importers also make sequences over other settings than time, and of the slices of one volume."""
+    if re.search(NOT_TIME_TAGS, tag := series.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagName") or ""):
+        return _("one of a series over {}").format(tag)
+    if len(volumes) > 1 and not overlap(Nodes.gridOf(volumes[0]), Nodes.gridOf(volumes[-1])):
+        return _("one of a series of slices")
+    return ""
 
 
 def withBaseline(frames: list[Phase]) -> list[Phase]:
@@ -118,7 +142,7 @@ def withBaseline(frames: list[Phase]) -> list[Phase]:
         and names.family(phase.source.description) == names.family(first.source.description)
         and Nodes.gridOf(phase.volume).shape == grid.shape
     ]
-    start, *alike = _withHeaders([first, *alike], [first.frameFiles, *(_filesOf(p.volume, most=1) for p in alike)])
+    start, *alike = _withHeaders([first, *alike])
     earlier = [phase for phase in alike if inTimeOrder([start, phase])[0] is phase]
     if not earlier:
         return frames
@@ -127,26 +151,14 @@ def withBaseline(frames: list[Phase]) -> list[Phase]:
     return [replace(baseline, timeS=time), *frames]
 
 
-def obviousSeries() -> Any:
-    """The longest sequence or multi-volume that is not derived, in the study that was loaded last; or None."""
-    frames = {node: [frame for frame in ofSeries(node) if not frame.exclusion] for node in reversed(loadedSeries())}
-    usable = [node for node in frames if len(frames[node]) > 1]
-    latest = [node for node in usable if frames[node][0].study == frames[usable[0]][0].study]
-    return max(latest, key=lambda node: len(frames[node]), default=None)
-
-
 def obvious(phases: Sequence[Phase]) -> list[Phase]:
-    """The largest set of like volumes in the study that was loaded last, in time order."""
+    """The largest set of like volumes among those of one exam, in time order."""
     for byName in (True, False):
         groups: dict[tuple, list[Phase]] = defaultdict(list)
         for phase in (phase for phase in phases if not phase.exclusion):
-            grid = Nodes.gridOf(phase.volume)
-            place = () if phase.study.uid else tuple(np.round(grid.origin_lps))
-            family = names.family(phase.name) if byName else ()
-            groups[phase.study.uid or phase.studyItem, grid.shape, place, family].append(phase)
-        sets = [(key[0], members) for key, members in groups.items() if len(members) > 1]
-        if sets:
-            return inTimeOrder(max((members for study, members in reversed(sets) if study == sets[-1][0]), key=len))
+            groups[Nodes.gridOf(phase.volume).shape, names.family(phase.name) if byName else ()].append(phase)
+        if len(largest := max(reversed(groups.values()), key=len, default=[])) > 1:
+            return inTimeOrder(largest)
     return []
 
 
@@ -188,31 +200,36 @@ def openDatabase() -> Any:
     return database if database and database.isOpen else None
 
 
-def _filesOf(volume: Any, most: int | None = None) -> list[str]:
-    database = openDatabase()
-    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()[:most] if database else []
-    return list(dict.fromkeys(filter(None, (database.fileForInstance(uid) for uid in uids))))
+def _instanceUids(node: Any) -> list[str]:
+    return (node.GetAttribute("DICOM.instanceUIDs") or "").split()
 
 
-def _frameFiles(node: Any, count: int) -> list[Sequence[str]]:
+@lru_cache(maxsize=32)
+def _splitPaths(joined: str) -> list[str]:
     """Slicer joins the paths with commas, so a piece that does not start a path is the rest of the one before."""
     files: list[str] = []
-    for piece in filter(None, (node.GetAttribute("MultiVolume.FrameFileList") or "").split(",")):
+    for piece in filter(None, joined.split(",")):
         files += [piece] if Path(piece).is_absolute() or not files else [files.pop() + "," + piece]
-    each = len(files) // count if count and len(files) % count == 0 else 0
-    return [files[frame * each : (frame + 1) * each] for frame in range(count)]
+    return files
 
 
-def _withHeaders(phases: list[Phase], files: Sequence[Sequence[str]]) -> list[Phase]:
+def _byFrame(items: list[str], count: int) -> list[list[str]]:
+    """Slicer's importer lists a series frame by frame."""
+    each = len(items) // count if count and len(items) % count == 0 else 0
+    return [items[frame * each : (frame + 1) * each] for frame in range(count)]
+
+
+def _withHeaders(phases: list[Phase]) -> list[Phase]:
     def described(phase: Phase, paths: Sequence[str], facts: VolumeFacts | None) -> Phase:
         if facts:
             phase = replace(phase, timeS=facts.start_s, study=facts.study, source=facts.source)
             return replace(phase, exclusion=facts.exclusion)
         return replace(phase, exclusion=_("not an MR image")) if paths and Path(paths[0]).is_file() else phase
 
-    return list(map(described, phases, files, _described(tuple(tuple(paths[:1]) for paths in files))))
+    files = tuple(tuple(phase.files(most=1)) for phase in phases)
+    return list(map(described, phases, files, _described(files)))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def _described(files: tuple[tuple[str, ...], ...]) -> list[VolumeFacts | None]:
     return describe_volumes(files)

@@ -50,9 +50,9 @@ def _chart(
     return chart
 
 
-def show(chart: Any, parameters: Any) -> None:
+def show(chart: Any) -> None:
     """Slicer's own `ShowChartInLayout` would replace our layout."""
-    Layouts.show(Layouts.WITH_PLOT, parameters)
+    Layouts.show(Layouts.WITH_PLOT)
     Layouts.viewNode(Layouts.PLOT).SetPlotChartNodeID(chart and chart.GetID())
 
 
@@ -63,14 +63,14 @@ def withdraw() -> None:
         view.SetPlotChartNodeID(None)
 
 
-def showHistogram(outputs: Outputs, phase: int, parameters: Any) -> None:
+def showHistogram(outputs: Outputs, phase: int) -> None:
     chart = None
     if result := outputs.correction.phases[phase].consistency:
         title = _("phase {phase} consistency, mean {mean:.2f} mm").format(phase=phase, mean=result.mean_mm)
         edges = result.histogram_edges_mm
         line = ((edges[:-1] + edges[1:]) / 2, result.histogram_counts)
         chart = _chart(outputs, "Histogram", title, (_("Error (mm)"), _("Breast voxels")), {AFTER: line}, [phase])
-    show(chart, parameters)
+    show(chart)
 
 
 def curveChart(outputs: Outputs, name: str, curves: Mapping[str, Curve]) -> Any:
@@ -94,9 +94,9 @@ def profileChart(outputs: Outputs, phase: int, startLps: ArrayLike, endLps: Arra
     return _chart(outputs, "Profile", title, (_("Distance (mm)"), _("Signal")), lines, [0, phase])
 
 
-def showSurfaces(outputs: Outputs, phase: int, centreLps: ArrayLike, view: views.View, parameters: Any) -> list[Any]:
+def showSurfaces(outputs: Outputs, phase: int, centreLps: ArrayLike, view: views.View) -> list[Any]:
     """A subtraction around a point as a landscape, before on the left and after on the right (Hayton 1999, Fig 7)."""
-    Layouts.show(Layouts.WITH_THREE_D, parameters)
+    Layouts.show(Layouts.WITH_THREE_D)
     grid, patches = outputs.correction.grid, []
     for side in SIDES:
         values = slicer.util.arrayFromVolume(Maps.subtraction(outputs, side, phase))

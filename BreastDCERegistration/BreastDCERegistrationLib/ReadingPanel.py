@@ -129,7 +129,7 @@ class ReadingPanel(slicer.util.VTKObservationMixin):
             Plots.withdraw()
             return
         if plot and review.isOnScreen():
-            Plots.show(chart, self.widget.logic.getParameterNode())
+            Plots.show(chart)
 
     def onRegion(self, row: int) -> None:
         if (review := self.widget.review) and slicer.app.layoutManager():
@@ -141,7 +141,7 @@ class ReadingPanel(slicer.util.VTKObservationMixin):
                 Controls.say(self.ui.regionLabel, _details(region))
                 curves = {BEFORE: region.curve.before, AFTER: region.curve.after}
                 chart = Plots.curveChart(review.outputs, _("region {}").format(region.rank), curves)
-                Plots.show(chart, self.widget.logic.getParameterNode())
+                Plots.show(chart)
 
     def onSurface(self) -> None:
         if (review := self.widget.review) and slicer.app.layoutManager():
@@ -172,13 +172,13 @@ def _cells(region: analysis.Region) -> list[str]:
         f"{region.volume_ml:.2f}",
         f"{region.peak_percent:.0f} %",
         region.curve_type,
-        f"{region.motion_mm:.1f} mm",
-        f"{region.volume_change_percent:+z.1f} %",
     ]
 
 
 def _details(region: analysis.Region) -> str:
     position = (f"{'RAI'[axis] if at < 0 else 'LPS'[axis]} {abs(at):.0f}" for axis, at in enumerate(region.centre_lps))
-    text = _("Region {} is at {} mm.").format(region.rank, ", ".join(position))
+    text = _("Region {} is at {} mm. It moved by {:.1f} mm, and its volume changed by {:+z.1f} %.").format(
+        region.rank, ", ".join(position), region.motion_mm, region.volume_change_percent
+    )
     shares = ", ".join(f"{share:.0f} % {kind}" for kind, share in region.type_percents.items())
     return text + (_(" Its voxels: {}.").format(shares) if shares else "")

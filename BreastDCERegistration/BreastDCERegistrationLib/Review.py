@@ -16,11 +16,13 @@ from breastdce import views
 from breastdce.errors import SettingsError
 from BreastDCERegistrationLib import Layouts, Maps, Modes, Nodes, Plots, Styles
 from BreastDCERegistrationLib.Banners import refreshLegends
+from BreastDCERegistrationLib.Framing import keepInView, sizeLegends
 from BreastDCERegistrationLib.Outputs import SIDES, Outputs
 
 OVERLAY_OPACITY = 0.65
 MARKER_COLOUR = (0.3, 0.9, 0.6)
 FRAME_MARGIN_MM = 5.0
+WHERE_COLOUR, WHERE_MM = (1.0, 0.25, 0.2), 30.0
 ARROWS = ("off", "slices", "3d")
 
 
@@ -29,9 +31,9 @@ class Review(slicer.util.VTKObservationMixin):
 
     _following: Review | None = None  # there is one pair of views, whether the panel or the console drives it
 
-    def __init__(self, outputs: Outputs, parameters: Any) -> None:
+    def __init__(self, outputs: Outputs) -> None:
         super().__init__()
-        self.outputs, self._parameters = outputs, parameters
+        self.outputs = outputs
         self._drawn: tuple | None = None
         self._busy = False
 
@@ -64,17 +66,21 @@ class Review(slicer.util.VTKObservationMixin):
                 raise SettingsError(message.format(value=value, allowed=", ".join(map(str, allowed))))
             if value is not None:
                 self.outputs.node.SetParameter(name, str(value))
-        if mode is not None or arrows is not None or not Layouts.isShown():
-            below = Layouts.WITH_THREE_D if self.arrows == "3d" else Layouts.PAIR
-            Layouts.show(Layouts.WITH_PLOT if self.mode == "consistency" else below, self._parameters)
         arriving = not self.isOnScreen()
+        if arriving:
+            Layouts.clear()
+        if mode is not None or arrows is not None or arriving:
+            below = Layouts.WITH_THREE_D if self.arrows == "3d" else Layouts.PAIR
+            Layouts.show(Layouts.WITH_PLOT if self.mode == "consistency" else below)
+        if phase is not None and (where := self.outputs.get("Where")):
+            where.SetDisplayVisibility(False)
         with self._updating():
             if arriving:
                 self._hang()
             self._draw()
             self._drawArrows()
         if self.mode == "consistency":
-            Plots.showHistogram(self.outputs, self.phase, self._parameters)
+            Plots.showHistogram(self.outputs, self.phase)
         if browser := self.outputs.get("Browser"):
             browser.SetSelectedItemNumber(self.phase)
         self.follow()
@@ -112,12 +118,24 @@ class Review(slicer.util.VTKObservationMixin):
         """Go to an enhancing region, counted from 0, and frame it."""
         region = self.outputs.analysis.regions[index]
         self.jump(region.centre_lps)
-        frame, grid = self._marker("ROI", "Frame", _("region {}").format(region.rank)), self.outputs.correction.grid
-        corners = Nodes.flipped(grid.index_to_lps(region.voxels.indices()))
-        frame.SetCenter((corners.min(0) + corners.max(0)) / 2)
-        frame.SetSize(np.ptp(corners, axis=0) + 2 * FRAME_MARGIN_MM)
+        corners = self.outputs.correction.grid.index_to_lps(region.voxels.indices())
+        centre, size = (corners.min(0) + corners.max(0)) / 2, np.ptp(corners, axis=0) + 2 * FRAME_MARGIN_MM
+        self._frame("Frame", _("region {}").format(region.rank), centre, size, MARKER_COLOUR)
+
+    def showWhere(self, phase: int) -> None:
+        """Go to the worst place in an unreliable phase, and frame it."""
+        self.show(phase=phase or None)
+        if place := self.outputs.verdicts[phase].worst_lps:
+            self.jump(place)
+            self._frame("Where", _("phase {} worst place").format(phase), place, [WHERE_MM] * 3, WHERE_COLOUR)
+
+    def _frame(self, role: str, name: str, centreLps: ArrayLike, sizeMm: ArrayLike, colour: tuple) -> None:
+        frame = self._marker("ROI", role, name)
+        frame.SetCenter(Nodes.flipped(centreLps))
+        frame.SetSize(sizeMm)
         frame.SetLocked(True)
         display = frame.GetDisplayNode()
+        display.SetSelectedColor(colour)
         display.SetFillVisibility(False)
         display.SetHandlesInteractive(False)
         display.SetGlyphType(display.Vertex2D)
@@ -129,7 +147,7 @@ class Review(slicer.util.VTKObservationMixin):
         if centreLps is None:
             frame = self.outputs.get("Frame")
             centreLps = Nodes.flipped(frame.GetCenterWorld()) if frame else self._middleLps()
-        return Plots.showSurfaces(self.outputs, self.phase, centreLps, self.view, self._parameters)
+        return Plots.showSurfaces(self.outputs, self.phase, centreLps, self.view)
 
     def _marker(self, kind: str, role: str, name: str) -> Any:
         marker = self.outputs.new(f"vtkMRMLMarkups{kind}Node", role, name, _("Display"))
@@ -154,15 +172,18 @@ class Review(slicer.util.VTKObservationMixin):
         correction, regions = self.outputs.correction, self.outputs.analysis.regions
         breast = correction.breast.both
         middle = np.argwhere(breast.values).mean(0) if breast.values.any() else np.array(breast.grid.shape) / 2
-        for run in Outputs.inScene():  # another exam's markers mean nothing here
-            for marker in (*run.nodes("Frame"), *run.nodes("Centre")):
+        for run in Outputs.inScene():
+            for marker in (*run.nodes("Frame"), *run.nodes("Where"), *run.nodes("Centre")):
                 marker.SetDisplayVisibility(False)
+        view = views.acquired_view(correction.grid)
+        hung = views.Hanging.of(correction.grid, view).grid
         start = regions[0].centre_lps if regions else breast.grid.index_to_lps(middle)
         for logic in Layouts.sliceLogics():
             logic.GetSliceCompositeNode().SetBackgroundVolumeID(self.outputs.need("After0").GetID())
-            logic.GetSliceNode().SetOrientation(views.acquired_view(correction.grid).title())
+            logic.GetSliceNode().SetOrientation(view.title())
             logic.GetSliceNode().RotateToVolumePlane(self.outputs.baselineNode)
             logic.FitSliceToBackground()
+            keepInView(logic.GetSliceNode(), (hung.spacing_mm * hung.shape)[:0:-1])
             logic.GetSliceNode().JumpSliceByOffsetting(*Nodes.flipped(start))
             logic.SnapSliceOffsetToIJK()
 
@@ -182,6 +203,7 @@ class Review(slicer.util.VTKObservationMixin):
                 composite.SetHotLinkedControl(True)
                 composite.SetDoPropagateVolumeSelection(False)  # a volume loaded later is not "before" or "after"
             refreshLegends(composite)
+        sizeLegends()
         self._drawn = self._geometry()
 
     def _splitCentre(self) -> np.ndarray | None:

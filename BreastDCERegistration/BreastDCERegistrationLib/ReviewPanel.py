@@ -9,7 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from breastdce.verdict import Verdict
-from BreastDCERegistrationLib import Controls, Layouts, Maps, Modes
+from BreastDCERegistrationLib import Controls, Exams, Focus, Layouts, Maps, Modes
 from BreastDCERegistrationLib.Outputs import Outputs
 from BreastDCERegistrationLib.Review import ARROWS, Review
 
@@ -32,10 +32,18 @@ class ReviewPanel:
         ui.restoreButton.connect("clicked()", self.onRestore)
         Controls.say(ui.reviewLabel, "")
 
+    def listRuns(self, review: Review | None) -> None:
+        exams = Exams.loaded()
+        titles = {run.node.GetID(): (Exams.patientOf(run, exams), run.title) for run in Outputs.inScene()}
+        runs = {key: ": ".join(filter(None, parts)) for key, parts in titles.items()}
+        self.ui.runBox.visible = self.ui.runBoxTitle.visible = bool(runs)
+        if review:
+            Controls.fillList(self.ui.runBox, runs, review.outputs.node.GetID())
+        else:
+            Controls.fillList(self.ui.runBox, {"": _("None for this exam yet")} | runs, "")
+
     def refresh(self, review: Review) -> None:
         ui, outputs = self.ui, review.outputs
-        runs = {run.node.GetID(): run.title for run in Outputs.inScene()}
-        Controls.fillList(ui.runBox, runs, outputs.node.GetID())
         verdicts, times = outputs.verdicts, dict(enumerate(outputs.correction.exam.times_s or ()))
         doubts = outputs.unreliable(outputs.phases)
         warnings = [_("Phase {} is unreliable. {}").format(phase, verdicts[phase].reason) for phase in doubts[:3]]
@@ -73,18 +81,19 @@ class ReviewPanel:
             self.show(phase=row + 1)
 
     def onRun(self) -> None:
-        self.widget.choices.run = slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.runBox))
-        self.widget.refresh()
-        self.show()
+        if node := slicer.mrmlScene.GetNodeByID(Controls.chosen(self.ui.runBox)):
+            Focus.turnToRun(self.widget.choices, Outputs(node))
+            self.widget.refresh()
+            self.show()
+        self.widget.refreshSoon()
 
     def onWhere(self) -> None:
         """Go to the worst place in the phase on screen if that is unreliable, or else in the first that is."""
-        if review := self.widget.review:
-            places = {n: verdict.worst_lps for n, verdict in enumerate(review.outputs.verdicts) if verdict.worst_lps}
-            phase = review.phase if review.phase in places else min(places)
-            self.show(phase=phase or None)
-            if review.isOnScreen():
-                review.jump(places[phase])
+        if (review := self.widget.review) and slicer.app.layoutManager():
+            phases = [phase for phase, verdict in enumerate(review.outputs.verdicts) if verdict.worst_lps]
+            with Controls.reporting(self.ui.reviewLabel):
+                review.showWhere(review.phase if review.phase in phases else phases[0])
+            self.widget.refreshSoon()
 
     def onRestore(self) -> None:
         self.widget.logic.restoreLayout()
@@ -92,7 +101,7 @@ class ReviewPanel:
 
 
 def _motion(verdict: Verdict) -> str:
-    return ", ".join(f"{breast.side} {breast.mean_motion_mm:.1f} mm" for breast in verdict.breasts)
+    return ", ".join(f"{breast.side[0].upper()} {breast.mean_motion_mm:.1f}" for breast in verdict.breasts)
 
 
 def _figures(verdict: Verdict) -> list[str]:

@@ -53,6 +53,7 @@ class SettingsForm:
                 size = math.floor(math.log10(abs(default) or 1))
                 control.decimals, control.singleStep = max(1, 2 - size), 10.0 ** (size - 1)
             control.setRange(*map(type(default), rules["within"] or (-1e6, 1e6)))
+            control.specialValueText = _translated("Automatic") if rules["automatic"] else ""
             control.keyboardTracking = False
             control.connect("valueChanged(int)" if whole else "valueChanged(double)", changed)
         return control

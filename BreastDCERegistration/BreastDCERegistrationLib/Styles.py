@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from breastdce.analysis import COLOURS, CurveType
 from breastdce.analysis.tissue import Breast
 from BreastDCERegistrationLib.Banners import KEY
+from BreastDCERegistrationLib.Framing import LEGEND
 from BreastDCERegistrationLib.Outputs import Outputs
 
 WINDOW_GROUP = "BreastDCE.WindowGroup"
@@ -66,10 +67,9 @@ def overlay(
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volume)
     legend.SetTitleText(unit)
     legend.SetLabelFormat("%g")
-    legend.SetSize(0.1, 0.28)
+    legend.SetAttribute(LEGEND, "1")
     legend.SetPosition(0.97, 0.02)  # the lower right corner, which is seldom breast
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-        text.SetFontSize(13)
         text.SetShadow(True)
 
 

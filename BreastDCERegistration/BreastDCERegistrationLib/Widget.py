@@ -13,7 +13,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from breastdce.errors import BreastDCEError
 from breastdce.settings import METHODS, Settings
-from BreastDCERegistrationLib import Controls
+from BreastDCERegistrationLib import Controls, Session
 from BreastDCERegistrationLib.Paths import PANEL
 from BreastDCERegistrationLib.SettingsForm import SettingsForm
 from BreastDCERegistrationLib.Tasks import Runner, Status, Steps
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from BreastDCERegistrationLib.Choices import Choices
     from BreastDCERegistrationLib.Outputs import Outputs
     from BreastDCERegistrationLib.Review import Review
-
-REFRESH_MS = 30  # a burst of changes to the scene costs one refresh
 
 
 class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
@@ -40,19 +38,15 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         from BreastDCERegistrationLib.ReviewPanel import ReviewPanel
 
         ScriptedLoadableModuleWidget.setup(self)
-        self.logic = BreastDCERegistrationLogic()
+        self.logic, self.session = BreastDCERegistrationLogic(), Session.current()
         self.review: Review | None = None
         self.runner = Runner(self.onStatus, lambda error: Controls.sayError(self._taskLabel, error))
         self._entered, self._reason = False, ""
-        self._timer = qt.QTimer()
-        self._timer.setSingleShot(True)
-        self._timer.interval = REFRESH_MS
-        self._timer.connect("timeout()", self.refresh)
 
         panel = slicer.util.loadUI(str(PANEL))
         self.layout.addWidget(panel)
         self.ui = ui = slicer.util.childWidgetVariables(panel)
-        for selector in (ui.sequenceSelector, ui.regionSelector, ui.placeSelector):
+        for selector in (ui.regionSelector, ui.placeSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         self.examPanel, self.reviewPanel = ExamPanel(self), ReviewPanel(self)
         self.readingPanel, self.exportPanel = ReadingPanel(self), ExportPanel(self)
@@ -69,23 +63,32 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         ui.progressBox.visible = False
         Controls.say(ui.statusLabel, "")
 
-        scene = slicer.mrmlScene
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-            self.addObserver(scene, event, self.refreshSoon)
-        self.addObserver(scene, scene.StartCloseEvent, self.onSceneClosing)
+        self.session.listeners.append(self.refresh)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.onSceneClosing)
         self.enter()
 
     def enter(self) -> None:
         self._entered = True
         self.examPanel.lookAgain()
-        self.refresh()
+        self.logic.getParameterNode()  # the session follows the exams from when this exists
+        self.session.look()
 
     def exit(self) -> None:
+        """Slicer is about to take our item out of its panel's layout without deleting it.
+
+        Qt would go on telling that item of changes, and the next one would keep a stale height for our wrapped labels.
+        So delete the item, and leave Slicer an empty one to take.
+        """
         self._entered = False
+        layout = self.parent.parent() and self.parent.parent().layout()
+        if layout and (index := layout.indexOf(self.parent)) >= 0:
+            layout.removeWidget(self.parent)
+            layout.insertSpacing(index, 0)
 
     def cleanup(self) -> None:
         self.onSceneClosing()
         self.removeObservers()
+        self.session.listeners.remove(self.refresh)
         self._entered = False
 
     @property
@@ -93,7 +96,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         return self.logic.choices
 
     def refreshSoon(self, *event: object) -> None:
-        self._timer.start()
+        self.session.lookSoon()
 
     def refresh(self) -> None:
         """Make every control say what the parameter node and the scene hold."""
@@ -113,20 +116,24 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
             self._reason = reason
             Controls.say(ui.statusLabel, reason)
         ui.applyButton.enabled = not reason and not busy
-        for control in (ui.examSection, ui.methodBox, ui.advancedSection, ui.installBox, ui.updateButton):
+        for control in (ui.examSection, ui.methodBox, ui.advancedSection, ui.installBox, ui.updateButton, ui.runBox):
             control.enabled = not busy
         for button in (ui.reportButton, ui.tablesButton, ui.dicomButton, ui.folderButton):
             button.enabled = not busy
         self._refreshResult()
 
     def _refreshResult(self) -> None:
-        ui, runs = self.ui, self.logic.results()
-        outputs = next((run for run in runs if run.node is self.choices.run), runs[-1] if runs else None)
+        from BreastDCERegistrationLib.Review import Review
+
+        ui = self.ui
+        outputs = next((run for run in self.logic.results() if run.node is self.choices.run), None)
         if (outputs and outputs.node) is not (self.review and self.review.outputs.node):
             self._closeReview()
-            self.review = self.logic.reviewOf(outputs) if outputs else None
+            self.review = Review(outputs) if outputs else None
+            ui.examSection.collapsed = ui.examSection.collapsed and outputs is not None
             if self.review and self.review.isOnScreen():
                 self.review.follow()
+        self.reviewPanel.listRuns(self.review)
         for section in (ui.reviewSection, ui.regionsSection, ui.measureSection, ui.exportSection):
             section.visible = self.review is not None
         if self.review:
@@ -143,7 +150,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
 
     def onSceneClosing(self, *event: object) -> None:
         self.runner.cancel()
-        self.examPanel.close()
+        self.examPanel.lookAgain()
         self._closeReview()
         self._reason, self.ui.examSection.collapsed = "", False
         Controls.say(self.ui.statusLabel, "")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,11 @@ import SimpleITK as sitk
 
 from breastdce import analysis
 from breastdce.analysis.phases import WHENS, Phases
+from breastdce.errors import InputError
 from breastdce.exam import Exam
 from breastdce.geometry import Grid
+from breastdce.io.dicom.identity import with_identity, without_identity
+from breastdce.io.dicom.sources import export_sources
 from breastdce.output import archive
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.result import Correction
@@ -61,12 +65,8 @@ def correct(progress: ProgressCallback) -> None:
         if (image := result.deenhanced(phase)) is not None:
             archive.save([result.grid, sitk.GetArrayViewFromImage(image)], Path(f"Deenhanced{phase}.npz"))
         sitk.WriteTransform(transform, f"Transform{phase}.h5")
-    record = {
-        "name": request["name"],
-        "dicomFiles": request.get("dicomFiles", []),
-        "valid": valid,
-    }
-    _writeRecord(record, result, found)
+    archive.save(replace(exam, phases=[]), Path(ANSWER))
+    Path(RECORD).write_bytes(packRecord(valid, result, found))
 
 
 def analyse(progress: ProgressCallback) -> None:
@@ -78,20 +78,26 @@ def analyse(progress: ProgressCallback) -> None:
         exam=replace(result.exam, times_s=request["times"]),
         settings=replace(result.settings, analysis=request["settings"]),
     )
-    _writeRecord(request["record"], result, analysis.analyse(result, progress=progress))
+    found = analysis.analyse(result, progress=progress)
+    Path(RECORD).write_bytes(packRecord(request["record"]["valid"], result, found))
 
 
 def export(progress: ProgressCallback) -> None:
     """Write `request["target"]`, which the panel moves into place once it is whole."""
     request = archive.load(Path(REQUEST))
     result, target, what = _correction(request["record"]), request["target"], request["what"]
+    known, study = request["known"], request["study"]
+    if request["findIdentity"]:
+        known = with_identity(result.original, study)
+    if known:
+        original, exam = (
+            replace(each, study=known.study, dicom=known.dicom) for each in (result.original, result.exam)
+        )
+        result = replace(result, original=original, exam=exam)
     if what == "dicom":
-        from breastdce.io.dicom.sources import export_sources
         from breastdce.io.dicom_export import write_dicom
 
-        if files := request["record"]["dicomFiles"]:
-            result = replace(result, original=replace(result.original, dicom=export_sources(files)))
-        unreliable, study = request["includeUnreliable"], request["study"]
+        unreliable, study = request["includeUnreliable"], None if result.original.dicom else study
         write_dicom(result, target, include_unreliable=unreliable, study=study, progress=progress)
     elif what == "results":
         from breastdce.job import write_result
@@ -129,6 +135,8 @@ def _exam(request: dict[str, Any], progress: Progress) -> Exam:
     exam, baseline = request["exam"], request["hasBaseline"]
     phases = _images("Input", len(exam.sources))
     notes = (*exam.notes, *check_signal(phases, range(len(phases))))
+    with suppress(InputError):  # only an export needs the files, and it will ask for them
+        exam = replace(exam, dicom=export_sources(request["dicomFiles"]))
     return replace(
         exam, phases=phases, notes=notes, has_baseline=shows_uptake(phases) if baseline is None else baseline
     )
@@ -150,9 +158,11 @@ def _correction(record: dict[str, Any]) -> Correction:
     return replace(bare, original=replace(bare.original, phases=acquired), exam=corrected)
 
 
-def _writeRecord(record: dict[str, Any], result: Correction, found: analysis.Analysis) -> None:
-    """Everything but the images, small enough to live in the scene."""
-    bare = replace(result, original=replace(result.original, phases=[]), exam=replace(result.exam, phases=[]))
+def packRecord(valid: dict[str, Any], result: Correction, found: analysis.Analysis) -> bytes:
+    """Everything but the images and the patient's identity, small enough to live in the scene."""
+    original, exam = (without_identity(replace(each, phases=[])) for each in (result.original, result.exam))
     content = io.BytesIO()
-    archive.save(record | {"correction": bare, "analysis": found}, content)
-    Path(RECORD).write_bytes(zlib.compress(content.getvalue(), 1))
+    archive.save(
+        {"valid": valid, "correction": replace(result, original=original, exam=exam), "analysis": found}, content
+    )
+    return zlib.compress(content.getvalue(), 1)

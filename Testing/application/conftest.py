@@ -1,1 +1,1 @@
-collect_ignore = ["hosted"]  # test_in_slicer.py runs those inside the test host
+collect_ignore = ["desktop", "hosted"]  # test_in_desktop.py and test_in_slicer.py run those inside Slicer and the host

@@ -22,3 +22,15 @@ def test_hosted(name):
 
 def test_the_self_test_passes_with_no_main_window():
     assert in_host("--no-main-window").count("mm is left") == 3
+
+
+def test_a_module_added_to_a_running_slicer_has_its_sample_and_its_banners(tmp_path):
+    script = tmp_path / "late.py"
+    script.write_text(
+        "import SampleData\nfrom host import views\n"
+        "volume = SampleData.downloadSample('Breast DCE phantom')\n"
+        "volume.SetAttribute('BreastDCE.Warning', 'UNRELIABLE')\n"
+        "slicer.util.setSliceViewerLayers(background=volume)\n"
+        "print((views.pixels('Red').astype(int) @ [1, -1, -1] > 80).sum())"
+    )
+    assert int(in_host("--added-late", script).split()[-1]) > 1000

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -78,3 +79,13 @@ def test_the_catalogue_entry_has_what_the_index_requires():
     entry = json.loads((ROOT / f"{NAME}.json").read_text())
     assert entry.keys() >= {"$schema", "category", "scm_url"}
     assert entry["build_dependencies"] == []
+    assert entry["scm_url"].startswith("https://") and entry["scm_url"].endswith(f"/Slicer{NAME}.git")
+
+
+@pytest.mark.parametrize("variable", ["EXTENSION_ICONURL", "EXTENSION_SCREENSHOTURLS"])
+def test_the_catalogue_finds_the_pictures_by_reading_cmakelists_as_text(variable):
+    entry = json.loads((ROOT / f"{NAME}.json").read_text())
+    raw = f"{entry['scm_url'].removesuffix('.git')}/raw/{entry['scm_revision']}/"
+    (addresses,) = re.findall(rf'^set\({variable} "([^"]+)"\)$', (ROOT / "CMakeLists.txt").read_text(), re.MULTILINE)
+    for address in addresses.split():
+        assert address.startswith(raw) and (ROOT / address.removeprefix(raw)).read_bytes().startswith(b"\x89PNG")

@@ -32,6 +32,7 @@ swallowed = []
 class qSlicerApplication(QtCore.QObject):
     startupCompleted = QtCore.Signal()
     aboutToQuit = QtCore.Signal()
+    moduleAboutToBeUnloaded = QtCore.Signal(str)
     temporaryPath = QtCore.Property(str, lambda self: self.folder)
 
     def __init__(self, folder):
@@ -39,6 +40,7 @@ class qSlicerApplication(QtCore.QObject):
         self.folder, self.views = folder, None
         self.qt = QtWidgets.QApplication([])
         self.qt.setStyle("Fusion")
+        self.module_panel = widgets.qSlicerModulePanel()
         self.logic = slicer.vtkSlicerApplicationLogic()
         self.logic.SetMRMLScene(slicer.mrmlScene)
         self.logic.SetSliceLogics(vtk.vtkCollection())
@@ -62,6 +64,9 @@ class qSlicerApplication(QtCore.QObject):
 
     def dicomDatabase(self):
         return slicer.dicomDatabase
+
+    def moduleManager(self):
+        return self
 
     def layoutManager(self):
         return self.views
@@ -93,7 +98,7 @@ def _provide_modules():
     }
     _provide("qt", **classes)
     _provide("ctk", ctkPathLineEdit=SimpleNamespace(Dirs=widgets.ctkPathLineEdit.Dirs))
-    _provide("SampleData", SampleDataLogic=scripted.SampleDataLogic)
+    _provide("SampleData", SampleDataLogic=scripted.SampleDataLogic, downloadSample=scripted.downloadSample)
     _provide("slicer.i18n", tr=scripted.tr, translate=scripted.translate)
     sys.modules["slicer.ScriptedLoadableModule"] = scripted
     sys.modules.update(dict.fromkeys(NOT_IN_SLICER.split()))  # importing a name that maps to None fails
@@ -117,11 +122,19 @@ def open_panel():
         widget = getattr(sys.modules[MODULE], MODULE + "Widget")(Object(widgets.qSlicerScriptedLoadableModuleWidget()))
         setattr(slicer.modules, MODULE + "Widget", widget)
         widget.setup()
-        widget.parent.raw.show()
         slicer.app.connect("aboutToQuit()", widget.cleanup)
     widget = getattr(slicer.modules, MODULE + "Widget")
-    widget.enter()
+    slicer.app.raw.module_panel.add(widget)
     return widget
+
+
+def leave_panel():
+    """Select another module."""
+    slicer.app.raw.module_panel.remove(getattr(slicer.modules, MODULE + "Widget"))
+
+
+def _add_module():
+    setattr(slicer.modules, MODULE + "Instance", getattr(importlib.import_module(MODULE), MODULE)(ScriptedModule()))
 
 
 def _record(kind, error, traceback):
@@ -130,7 +143,8 @@ def _record(kind, error, traceback):
 
 
 @contextmanager
-def running(main_window=True):
+def running(main_window=True, added_late=False):
+    """With `added_late`, the module is added once Slicer has started, as by dropping its folder on the window."""
     with tempfile.TemporaryDirectory(prefix="Slicer é, ") as folder:
         slicer.mrmlScene, slicer.modules, slicer.selfTests = slicer.vtkMRMLScene(), SimpleNamespace(), {}
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(slicer.mrmlScene)
@@ -138,17 +152,21 @@ def running(main_window=True):
         resolve = slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy
         slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, lambda scene, event: resolve(scene))
         slicer.app = Object(qSlicerApplication(folder))
-        slicer.app.raw.views = Object(views.qSlicerLayoutManager()) if main_window else None
         slicer.dicomDatabase = database.Database()
         _provide_modules()
         sys.path.insert(0, str(MODULE_FOLDER))
-        setattr(slicer.modules, MODULE + "Instance", getattr(importlib.import_module(MODULE), MODULE)(ScriptedModule()))
         sys.excepthook = _record
+        if not added_late:
+            _add_module()
+        slicer.app.raw.views = Object(views.qSlicerLayoutManager()) if main_window else None
         slicer.app.raw.startupCompleted.emit()
+        if added_late:
+            _add_module()
         try:
             yield slicer
         finally:
             slicer.app.raw.aboutToQuit.emit()
+            slicer.app.raw.moduleAboutToBeUnloaded.emit(MODULE)
             slicer.mrmlScene.Clear(0)
             sys.excepthook = sys.__excepthook__
         if swallowed:

@@ -26,6 +26,12 @@ class Database:
     def nameForPatient(self, patient):
         return self._values("PatientName", "PatientID", patient)[0]
 
+    def fieldForPatient(self, field, patient):
+        return self._values(field, "PatientID", patient)[0]
+
+    def patientForStudy(self, study):
+        return next(iter(self._values("PatientID", "StudyInstanceUID", study)), "")
+
     def studiesForPatient(self, patient):
         return self._values("StudyInstanceUID", "PatientID", patient)
 

@@ -2,8 +2,10 @@
 
 import sys
 import unittest
+from pathlib import Path
 from types import SimpleNamespace
 from typing import ClassVar
+from urllib.request import urlretrieve
 
 import slicer
 
@@ -62,13 +64,17 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
 
 
 class SampleDataLogic:
-    sources: ClassVar[list] = []
+    sources: ClassVar[dict] = {}
 
     @classmethod
-    def registerCustomSampleDataSource(
-        cls, *, category, sampleName, uris, fileNames, customDownloader, thumbnailFileName
-    ):
-        assert isinstance(uris, str) and isinstance(fileNames, str)
-        source = SimpleNamespace(name=sampleName, thumbnail=thumbnailFileName)
-        source.click = lambda: customDownloader(source)
-        cls.sources.append(source)
+    def registerCustomSampleDataSource(cls, *, category, sampleName, thumbnailFileName, **source):
+        cls.sources[sampleName] = SimpleNamespace(**source)
+
+
+def downloadSample(name):
+    """As Slicer's, this ignores a custom downloader: it fetches the file, and gives it to the module's reader."""
+    source = SampleDataLogic.sources[name]
+    path, _ = urlretrieve(source.uris, Path(slicer.app.temporaryPath, "cache-" + source.fileNames))
+    reader = sys.modules["BreastDCERegistration"].BreastDCERegistrationFileReader(SimpleNamespace())
+    assert reader.fileType() == source.loadFileTypes and reader.load({"fileName": str(path), "name": source.nodeNames})
+    return slicer.mrmlScene.GetNodeByID(reader.parent.loadedNodes[0])

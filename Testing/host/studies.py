@@ -3,14 +3,13 @@
 from functools import cache
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 import slicer
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from breastdce.geometry import Grid
 from breastdce.phantom import TINY, make_phantom
 from BreastDCERegistrationLib import SampleExam
+from dicom_studies import write_series
 
 
 @cache
@@ -34,45 +33,44 @@ def sequence_of(nodes, values, unit):
     return sequence, browser
 
 
-def write_series(folder, image, number, description, time, patient="P1", image_type="ORIGINAL\\PRIMARY\\M"):
-    grid, files = Grid.of(image), []
-    folder.mkdir(exist_ok=True)
-    for index, pixels in enumerate(sitk.GetArrayFromImage(image)):
-        data = pydicom.Dataset()
-        data.file_meta = pydicom.dataset.FileMetaDataset()
-        data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        data.SOPClassUID, data.SOPInstanceUID, data.Modality = MRImageStorage, generate_uid(), "MR"
-        data.PatientID, data.PatientName = patient, f"Phantom^{patient}"
-        data.StudyInstanceUID = data.FrameOfReferenceUID = generate_uid(entropy_srcs=[patient])
-        data.SeriesInstanceUID = generate_uid(entropy_srcs=[patient, str(number)])
-        data.StudyDate = data.AcquisitionDate = "20200102"
-        data.SeriesNumber, data.SeriesDescription, data.AcquisitionTime = number, description, time
-        data.ImageType, data.InstanceNumber, data.ScanningSequence = image_type, index + 1, "GR"
-        data.ImagePositionPatient = np.round(grid.index_to_lps([index, 0, 0]), 4).tolist()
-        data.ImageOrientationPatient = np.round(grid.axes_lps.T[[2, 1]].ravel(), 8).tolist()
-        data.PixelSpacing = grid.spacing_mm[1:].tolist()
-        data.set_pixel_data(pixels, "MONOCHROME2", 16)
-        files.append(folder / f"{patient}-{number}-{index}.dcm")
-        data.save_as(files[-1], enforce_file_format=True)
-    return files
+class MultiVolume(slicer.vtkMRMLVectorVolumeNode):
+    """The real class is not in the slicer-core wheel."""
+
+    def IsA(self, kind):
+        return kind == "vtkMRMLMultiVolumeNode"
+
+
+def multi_volume_of(nodes, labels, tag="AcquisitionTime", unit="ms"):
+    """As Slicer's importer leaves it: with the UIDs of its images, and no list of files. The nodes leave the scene."""
+    node = slicer.mrmlScene.AddNode(MultiVolume())
+    slicer.util.updateVolumeFromArray(node, np.stack(list(map(slicer.util.arrayFromVolume, nodes)), -1))
+    node.CopyOrientation(nodes[0])
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(each.GetAttribute("DICOM.instanceUIDs") or "" for each in nodes))
+    node.SetAttribute("MultiVolume.FrameLabels", ",".join(map(str, labels)))
+    node.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagName", tag)
+    node.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", unit)
+    for each in nodes:
+        slicer.mrmlScene.RemoveNode(each)
+    return node
 
 
 def dicom_study(folder, patient="P1", load=False):
     """Three phases whose series numbers are not in time order, and a subtraction. With `load`, returns their nodes."""
     pre, early, late = phantom().exam.phases
     series = [
-        (late, 3, "dyn", "100730", patient),
-        (early - pre, 4, "dyn", "100131", patient, "DERIVED\\SECONDARY\\SUB"),
-        (pre, 7, "dyn", "100000", patient),
-        (early, 8, "dyn", "100130", patient),
+        (late, 3, "100730", "ORIGINAL\\PRIMARY\\M"),
+        (early - pre, 4, "100131", "DERIVED\\SECONDARY\\SUB"),
+        (pre, 7, "100000", "ORIGINAL\\PRIMARY\\M"),
+        (early, 8, "100130", "ORIGINAL\\PRIMARY\\M"),
     ]
     nodes = []
-    for facts in series:
-        files = write_series(folder, *facts)
+    for image, number, time, image_type in series:
+        files = write_series(folder, [image], number, "dyn", [time], patient, image_type)
         slicer.dicomDatabase.index(files)
         if load:
-            node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", f"{facts[1]}: dyn")
-            SampleExam.Nodes.fill(node, sitk.GetArrayFromImage(facts[0]), Grid.of(facts[0]))
+            node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", f"{number}: dyn")
+            SampleExam.Nodes.fill(node, sitk.GetArrayFromImage(image), Grid.of(image))
+            node.CreateDefaultDisplayNodes()
             uids = (slicer.dicomDatabase.headers[str(file)].SOPInstanceUID for file in files)
             node.SetAttribute("DICOM.instanceUIDs", " ".join(uids))
             nodes.append(node)

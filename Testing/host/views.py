@@ -5,7 +5,10 @@ import vtk
 from PySide6 import QtCore
 from vtk.util.numpy_support import vtk_to_numpy
 
+from host.pythonqt import Object
+
 VIEW_PIXELS = 480
+TEMPORARY_PIXELS = (100, 30)  # a new view has its real size only after the window's next events
 SLICE_MANAGERS = ["TransformsDisplayableManager2D", "MarkupsDisplayableManager", "ColorLegendDisplayableManager"]
 THREE_D_MANAGERS = [
     "CameraDisplayableManager",
@@ -39,7 +42,8 @@ class View:
         self._window.Render()
         grab = vtk.vtkWindowToImageFilter(input=self._window, read_front_buffer=False)
         grab.Update()
-        return vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(VIEW_PIXELS, -1, 3)[::-1].copy()
+        values = vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars())
+        return values.reshape(self._window.GetSize()[1], -1, 3)[::-1].copy()
 
 
 class SliceView(View):
@@ -62,15 +66,42 @@ class ThreeDView(View):
         super().__init__(node, slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance(), THREE_D_MANAGERS)
 
 
+class Controller(QtCore.QObject):
+    """As in Slicer, a new view's slider sends its first value through the event queue."""
+
+    valueChanged = QtCore.Signal(float)
+
+    def __init__(self, logic):
+        super().__init__()
+        self._logic = logic
+        self.valueChanged.connect(self.setSliceOffsetValue, QtCore.Qt.QueuedConnection)
+        self.valueChanged.emit(0)
+
+    @QtCore.Slot(float)
+    def setSliceOffsetValue(self, offset):
+        self._logic.SetSliceOffset(offset)
+
+
 class SliceWidget:
     def __init__(self, node):
         self._logic = slicer.vtkMRMLSliceLogic()
         self._logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
         self._logic.SetMRMLScene(slicer.mrmlScene)
         self._logic.SetSliceNode(node)
-        self._logic.ResizeSliceNode(VIEW_PIXELS, VIEW_PIXELS)
         slicer.app.applicationLogic().GetSliceLogics().AddItem(self._logic)
         self._view = SliceView(self._logic)
+        self.resize(*TEMPORARY_PIXELS)
+        self._controllers = [Controller(self._logic), Controller(self._logic)]
+
+    def sliceController(self):
+        return Object(self._controllers[0])
+
+    def sliceVerticalController(self):
+        return Object(self._controllers[1])
+
+    def resize(self, width, height):
+        self._view.renderWindow().SetSize(width, height)
+        self._logic.ResizeSliceNode(width, height)
 
     def sliceLogic(self):
         return self._logic
@@ -82,6 +113,7 @@ class SliceWidget:
 class qSlicerLayoutManager(QtCore.QObject):
     layoutChanged = QtCore.Signal(int)
     layout = QtCore.Property(int, lambda self: self.logic.GetLayoutNode().GetViewArrangement())
+    plotViewCount = QtCore.Property(int, lambda self: 0)  # charts cannot be drawn here
 
     def __init__(self):
         super().__init__()
@@ -102,9 +134,19 @@ class qSlicerLayoutManager(QtCore.QObject):
             if node.GetLayoutName() not in self.three_d:
                 self.three_d[node.GetLayoutName()] = ThreeDView(node)
         self.layoutChanged.emit(self.layout)
+        QtCore.QTimer.singleShot(0, self.resize_views)
+
+    def resize_views(self):
+        """A plot or a 3D view below the slices takes part of their height."""
+        shared = "vertical" in self.logic.GetLayoutNode().GetCurrentLayoutDescription()
+        for widget in self.slices.values():
+            widget.resize(VIEW_PIXELS, VIEW_PIXELS if shared else 5 * VIEW_PIXELS // 3)
 
     def setLayout(self, layout):
         self.logic.GetLayoutNode().SetViewArrangement(layout)
+
+    def plotWidget(self, index):
+        raise IndexError(index)
 
     def sliceViewNames(self):
         return list(self.slices)
@@ -116,4 +158,6 @@ class qSlicerLayoutManager(QtCore.QObject):
 def pixels(name):
     """What the slice or 3D view with this layout name shows."""
     manager = slicer.app.layoutManager().raw
+    for _ in range(3):  # a new size, and the answer to it
+        slicer.app.processEvents()
     return (manager.three_d.get(name) or manager.slices[name].sliceView()).pixels()

@@ -131,3 +131,30 @@ class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
     def __init__(self):
         super().__init__()
         QtWidgets.QVBoxLayout(self).setAlignment(QtCore.Qt.AlignTop)
+
+
+class qSlicerModulePanel(QtWidgets.QScrollArea):
+    WIDTH = 400
+
+    def __init__(self):
+        super().__init__(widgetResizable=True)
+        self.setWidget(QtWidgets.QWidget())
+        QtWidgets.QVBoxLayout(self.widget()).addWidget(QtWidgets.QLabel("Help & Acknowledgement"))
+        self.resize(self.WIDTH, 700)
+        self.taken = []
+
+    def add(self, module):
+        if self.widget().layout().indexOf(module.parent.raw) < 0:
+            self.widget().layout().insertWidget(1, module.parent.raw, 1)
+            module.parent.raw.show()
+        self.show()
+        module.enter()
+
+    def remove(self, module):
+        """Like Slicer's, it never deletes the item that it takes out of its layout."""
+        layout, widget = self.widget().layout(), module.parent.raw
+        index = layout.indexOf(widget)
+        module.exit()
+        self.taken.append(layout.takeAt(index))
+        widget.hide()
+        widget.setParent(None)

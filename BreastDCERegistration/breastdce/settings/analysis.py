@@ -10,10 +10,16 @@ class AnalysisSettings(Group):
     """The tumour volume's defaults are those of the I-SPY trials, and the curve types' those of BI-RADS."""
 
     early_phase: int = setting(
-        0, "The early phase, where the first after contrast is 1. 0 takes the one nearest 150 s.", within=(0, 999)
+        0,
+        "The early phase, where the first after contrast is 1. 0 takes the one nearest 150 s.",
+        within=(0, 999),
+        automatic=True,
     )
     late_phase: int = setting(
-        0, "The late phase, where the first after contrast is 1. 0 takes the one nearest 450 s.", within=(0, 999)
+        0,
+        "The late phase, where the first after contrast is 1. 0 takes the one nearest 450 s.",
+        within=(0, 999),
+        automatic=True,
     )
     enhancement_percent: float = setting(
         70.0, "The least early enhancement for tumour volume, curve types and regions.", within=(1, 1000)

@@ -22,10 +22,15 @@ _KINDS: dict[type, tuple[type, str]] = {
 
 
 def setting(
-    default: Value, help: str, *, within: tuple[float, float] | None = None, choices: tuple[Value, ...] = ()
+    default: Value,
+    help: str,
+    *,
+    within: tuple[float, float] | None = None,
+    choices: tuple[Value, ...] = (),
+    automatic: bool = False,
 ) -> Value:
-    """A field of a `Group`. Its type is that of its default."""
-    return field(default=default, metadata={"help": help, "within": within, "choices": choices})
+    """A field of a `Group`. Its type is that of its default. With `automatic`, its least value chooses nothing."""
+    return field(default=default, metadata={"help": help, "within": within, "choices": choices, "automatic": automatic})
 
 
 @dataclass(frozen=True)

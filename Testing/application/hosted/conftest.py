@@ -28,4 +28,4 @@ def panel(logic):
     widget = application.open_panel()
     yield widget
     widget.onSceneClosing()
-    widget.exit()
+    application.leave_panel()

@@ -5,6 +5,7 @@ import sys
 import unittest
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import slicer
@@ -50,6 +51,14 @@ def resampled_by_slicer(volume, transform, like):
     return np.array(reslice.GetOutput().point_data[0]).reshape(arrayFromVolume(like).shape).astype(float)
 
 
+def on_the_edge_of_the_field(motion, within_vox=0.01):
+    """The voxels that are read from just where the field of view ends, so that rounding decides if they have data."""
+    grid, per_axis = motion.grid, (3, 1, 1, 1)
+    index = np.indices(grid.shape) + motion.on(grid) / grid.spacing_mm.reshape(per_axis)
+    beyond = np.maximum(-index, index - (np.reshape(grid.shape, per_axis) - 1)).max(0)
+    return np.abs(beyond - 0.5) < within_vox
+
+
 @pytest.mark.parametrize("name", ["numba", "skimage", "matplotlib"])
 def test_what_slicer_lacks_cannot_be_imported_here(name):
     with pytest.raises(ImportError):
@@ -76,10 +85,13 @@ def test_an_oblique_exam_agrees_with_slicers_resampling_and_with_the_command_lin
         command = ["correct", *paths, "-o", tmp_path / "out", "--set", "bias_compensation=false"]
         subprocess.run([sys.executable, "-m", "breastdce", *command], check=True, capture_output=True)
         written = sorted((tmp_path / "out" / "corrected").iterdir())
-        for node, path in zip([outputs.baselineNode, *outputs.correctedNodes], written, strict=True):
+        nodes = [outputs.baselineNode, *outputs.correctedNodes]
+        for node, path, phase in zip(nodes, written, outputs.correction.phases, strict=True):
             image = sitk.ReadImage(path)
             assert Nodes.gridOf(node).matches(Grid.of(image))
-            assert_allclose(arrayFromVolume(node), sitk.GetArrayFromImage(image), atol=1)  # headers round the geometry
+            decided = ~on_the_edge_of_the_field(phase.motion)  # headers round the geometry, which can tip those
+            assert decided.mean() > 0.995
+            assert_allclose(arrayFromVolume(node)[decided], sitk.GetArrayFromImage(image)[decided], atol=1)
     else:
         logic.review(outputs, "de-enhanced", phase=1)
         left, right = Layouts.sliceLogics()
@@ -134,15 +146,9 @@ def test_a_bending_parent_transform_is_resampled_without_changing_the_input(logi
 
 
 def test_a_multi_volume_gives_one_phase_for_each_component(logic, tmp_path):
-    class MultiVolume(slicer.vtkMRMLVectorVolumeNode):  # the real class is not in the slicer-core wheel
-        def IsA(self, kind):
-            return kind == "vtkMRMLMultiVolumeNode"
-
-    frames = [arrayFromVolume(volume) for volume in studies.volumes()]
-    node = slicer.mrmlScene.AddNode(MultiVolume())
-    slicer.util.updateVolumeFromArray(node, np.stack(frames, -1))
-    node.SetAttribute("MultiVolume.FrameLabels", "36000000.0,36090000.0,36450000.0")
-    node.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
+    volumes = studies.volumes()
+    frames = [arrayFromVolume(volume).copy() for volume in volumes]
+    node = studies.multi_volume_of(volumes, [36000000.0, 36090000.0, 36450000.0])
     loaded = inputsFrom(node)
     assert loaded.timesS == [0, 90, 450] and loaded.index.values == ["0.0", "90.0", "450.0"]
     list(loaded.send(tmp_path))
@@ -197,7 +203,7 @@ def test_loaded_dicom_goes_back_out_as_dicom_of_the_same_study(logic, tmp_path):
     outputs = logic.process([pre, early, late])
     assert outputs.correction.exam.times_s == [0, 90, 450]
     logic.export(outputs, "dicom", tmp_path / "out")
-    written = [studies.pydicom.dcmread(path) for path in (tmp_path / "out").rglob("*.dcm")]
+    written = [pydicom.dcmread(path) for path in (tmp_path / "out").rglob("*.dcm")]
     sources = {item.ReferencedSOPInstanceUID for data in written for item in data.SourceImageSequence}
     assert {data.PatientID for data in written} == {"P1"}
     assert sources >= set(early.GetAttribute("DICOM.instanceUIDs").split())

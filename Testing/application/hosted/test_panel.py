@@ -8,7 +8,8 @@ import SimpleITK as sitk
 import slicer
 from PySide6.QtWidgets import QAbstractSpinBox
 
-from breastdce import Settings
+from breastdce import Exam, Settings
+from BreastDCERegistrationLib import SampleExam
 from host import studies, user
 
 
@@ -36,7 +37,7 @@ def test_apply_says_why_it_is_disabled_until_the_sample_is_loaded(panel):
     user.settle(panel)
     assert not ui.applyButton.enabled and "Load a study" in ui.statusLabel.text
     assert not ui.installBox.visible and not ui.reviewSection.visible
-    SampleData.SampleDataLogic.sources[0].click()
+    assert SampleData.downloadSample("Breast DCE phantom").GetName() == "Phantom 0"
     user.settle(panel)
     assert ui.applyButton.enabled and not ui.statusLabel.visible
     assert user.rows(ui.phaseTable)[:2] == [["0, baseline", "0 s", "Phantom 0"], ["1", "90 s", "Phantom 1"]]
@@ -69,16 +70,18 @@ def test_dicom_volumes_are_put_in_time_order_without_the_subtraction(panel, tmp_
 
 def test_a_second_patient_takes_over_and_cannot_be_mixed_with_the_first(panel, tmp_path):
     ui = panel.ui
-    studies.dicom_study(tmp_path, "P1", load=True)
+    first = studies.dicom_study(tmp_path, "P1", load=True)
     user.settle(panel)
     user.type_in(ui.timesEdit, "0 10 20")
+    user.tick(ui.phaseTable, 2, False)
     second = studies.dicom_study(tmp_path, "P2", load=True)
     user.settle(panel)
     assert [phase.volume for phase in panel.choices.inputs().phases] == [second[2], second[3], second[0]]
     assert ui.timesEdit.text == ""
-    user.tick(ui.phaseTable, 3, True)
+    assert ui.whoseLabel.text == "Apply corrects Phantom P2, ID P2, 2020-01-02" and ui.phaseTable.rowCount == 4
+    user.choose(ui.examBox, "Phantom P1")
     user.settle(panel)
-    assert not ui.applyButton.enabled and "different patients" in ui.statusLabel.text
+    assert "ID P1" in ui.whoseLabel.text and panel.choices.inputs().phases[0].volume is first[2]
 
 
 def test_plain_volumes_are_ordered_by_name_and_get_no_invented_times(panel):
@@ -168,6 +171,36 @@ def test_a_baseline_in_a_series_of_its_own_joins_the_sequence(panel, tmp_path):
     rows = [row[1:] for row in user.rows(panel.ui.phaseTable)]
     assert rows == [["0 s", "7: dyn"], ["90 s", "Frame 0"], ["450 s", "Frame 1"]]
     assert panel.choices.inputs().index.values == ["0.0", "90.0", "450.0"]
+
+
+def test_a_baseline_in_a_series_of_its_own_joins_a_multi_volume(panel, tmp_path):
+    late, _, _, early = studies.dicom_study(tmp_path, load=True)
+    studies.multi_volume_of([early, late], [0.0, 360000.0])
+    user.settle(panel)
+    rows = [row[1:] for row in user.rows(panel.ui.phaseTable)]
+    assert rows == [["0 s", "7: dyn"], ["90 s", "Frame 0"], ["450 s", "Frame 1"]]
+    assert [len(phase.files()) for phase in panel.choices.inputs().phases] == [20] * 3
+
+
+@pytest.mark.parametrize("tag", ["GE.B-value", "EchoTime", "FlipAngle"])
+def test_frames_that_differ_in_anything_but_time_are_not_preselected(panel, tag):
+    dynamic = studies.multi_volume_of(studies.volumes(phases=2), [0, 90_000])
+    studies.multi_volume_of(studies.volumes(), [0, 500, 1000], tag)
+    user.settle(panel)
+    assert panel.choices.sequence is dynamic
+
+
+def test_a_sequence_of_the_slices_of_one_volume_is_not_preselected(panel):
+    volumes, pre = studies.volumes(), studies.phantom().exam.phases[0]
+    slices = SampleExam.addExam(Exam([pre[:, :, k : k + 1] for k in range(8)]), "Slice")
+    studies.sequence_of(slices, range(8), "")
+    user.settle(panel)
+    assert [phase.volume for phase in panel.choices.inputs().phases] == volumes
+
+
+def test_automatic_phases_do_not_read_as_the_baseline(panel):
+    controls = {each.name: each.raw for each in panel.ui.thresholdsBox.children()}
+    assert [controls[name].text() for name in ("early_phase", "late_phase")] == ["Automatic"] * 2
 
 
 def test_nothing_derived_is_preselected_in_a_real_study(panel, real_study):

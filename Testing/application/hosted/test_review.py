@@ -73,6 +73,8 @@ def test_apply_ends_in_linked_views_with_one_window_and_a_phase_selector(panel):
         "DCE1 phase 1 subtraction before correction",
         "DCE1 phase 1 subtraction after correction",
     ]
+    origin, normal = panel.review._plane()
+    assert (origin - panel.review.outputs.analysis.regions[0].centre_lps) @ normal == pytest.approx(0, abs=1e-3)
     shown()[0].GetDisplayNode().SetWindowLevel(500, 120)
     user.click_row(panel.ui.verdictTable, 1)
     outputs = panel.review.outputs
@@ -88,6 +90,47 @@ def test_apply_ends_in_linked_views_with_one_window_and_a_phase_selector(panel):
     left.EndSliceOffsetInteraction()
     assert right.GetSliceOffset() == pytest.approx(left.GetSliceOffset())
     assert abs(panel.review._plane()[1] @ PHANTOM.grid.axes_lps[:, 0]) == pytest.approx(1)  # the acquired plane
+
+
+def test_the_whole_slice_stays_in_view_when_a_plot_comes_and_goes_and_so_does_a_zoom(panel):
+    def field_mm():
+        user.settle(panel)
+        return np.array([logic.GetSliceNode().GetFieldOfView()[:2] for logic in Layouts.sliceLogics()])
+
+    image_mm = (PHANTOM.grid.spacing_mm * PHANTOM.grid.shape)[:0:-1]
+    for mode in ("subtraction", "consistency", "subtraction"):
+        show(panel, mode)
+        assert_allclose((field_mm() / image_mm).min(1), 1)
+    tall = field_mm()
+    for logic in Layouts.sliceLogics():
+        logic.GetSliceNode().SetFieldOfView(*tall[0] / 2, 1)
+    user.settle(panel)
+    show(panel, "consistency")
+    assert (field_mm() >= tall / 2 - 1e-6).all() and field_mm().max() < tall.max()
+    show(panel, "subtraction")
+    assert_allclose(field_mm(), tall / 2)
+    for logic in Layouts.sliceLogics():
+        logic.GetSliceNode().SetFieldOfView(*tall[0], 1)
+
+
+def test_the_panel_still_grows_with_its_text_after_a_visit_to_another_module(panel):
+    application.leave_panel()
+    application.open_panel()
+    user.settle(panel)
+    user.click_row(panel.ui.regionTable, 0)
+    user.settle(panel)
+    widget = panel.parent.raw
+    assert widget.height() >= widget.heightForWidth(widget.width())
+    show(panel, "subtraction")
+
+
+def test_a_point_that_is_still_under_the_cursor_is_not_measured(panel):
+    point = place(panel, panel.ui.pointButton)
+    point.AddControlPoint(0, 0, 0)
+    point.SetNthControlPointPosition(0, *Nodes.flipped(LESION.centre_lps), point.PositionPreview)
+    user.settle(panel)
+    assert slicer.app.layoutManager().layout == Layouts.PAIR and "Click in a view" in panel.ui.measureLabel.text
+    slicer.mrmlScene.RemoveNode(point)
 
 
 def test_outputs_are_grouped_under_the_study(panel):
@@ -130,8 +173,9 @@ def test_consistency_has_a_legend_in_mm_and_a_histogram(panel):
 def test_arrows_point_the_way_the_tissue_moved(panel):
     show(panel, "phase")
     plain = views.pixels(Layouts.AFTER)
-    user.choose(panel.ui.arrowsBox, "In the slices and in 3D")
+    user.choose(panel.ui.arrowsBox, "In the slices")
     assert (views.pixels(Layouts.AFTER) != plain).any(-1).sum() > 200
+    user.choose(panel.ui.arrowsBox, "In the slices and in 3D")
     yellow = views.pixels(Layouts.THREE_D).astype(int) @ [1, 0, -1] > 80
     assert yellow.sum() > 200
     phase, index = panel.review.phase, np.round(PHANTOM.grid.lps_to_index(LESION.centre_lps)).astype(int)
@@ -293,6 +337,8 @@ def test_an_unreliable_phase_says_so_in_names_views_and_figures():
     origin, normal = panel.review._plane()
     assert (origin - outputs.verdicts[2].worst_lps) @ normal == pytest.approx(0, abs=1e-3)
     assert banner(Layouts.AFTER) and not banner(Layouts.BEFORE)
+    assert_allclose(Nodes.flipped(outputs.get("Where").GetCenterWorld()), outputs.verdicts[2].worst_lps)
+    assert (views.pixels(Layouts.BEFORE).astype(int) @ [1, -1, -1] > 80).sum() > 200  # its red frame
     slicer.app.layoutManager().sliceWidget("Red").sliceLogic().GetSliceCompositeNode().SetBackgroundVolumeID(
         outputs.correctedNodes[1].GetID()
     )
