@@ -1,4 +1,4 @@
-# Runs the module's self-test in desktop Slicer. This workflow has not been run yet.
+# Runs the desktop scenarios, the module's self-test among them. This workflow has not been run yet.
 name: Desktop Slicer
 
 on:
@@ -11,9 +11,9 @@ permissions:
   contents: read
 
 jobs:
-  self-test:
+  scenarios:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -27,8 +27,5 @@ jobs:
           mkdir "$RUNNER_TEMP/Slicer"
           curl -fsSL "https://download.slicer.org/download?os=linux&stability=release&version=${{ matrix.slicer }}" |
             tar -xz -C "$RUNNER_TEMP/Slicer" --strip-components=1
-      - name: Open the panel, install the packages and run the self-test
-        run: >
-          xvfb-run -a "$RUNNER_TEMP/Slicer/Slicer" --no-splash --testing
-          --additional-module-paths "$PWD/BreastDCERegistration"
-          --python-script "$PWD/Testing/application/desktop.py"
+      - name: Drive the panel
+        run: BREASTDCE_SLICER="$RUNNER_TEMP/Slicer/Slicer" Testing/run Testing/application/test_in_desktop.py

@@ -124,6 +124,8 @@ class Choices:
         source, baseline = self.source, BASELINES[self.baseline]
         if source in ("volumes", "sequence"):
             ticked, others = self.phases()
+            if not ticked and not others and source == "sequence" and self.exam.nodes:
+                raise InputError(_("Choose a sequence, or another source."))
             if not ticked and not others and self.run:
                 raise InputError(_("The images that this result was made from are not loaded."))
             if not ticked and not others:

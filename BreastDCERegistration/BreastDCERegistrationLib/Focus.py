@@ -80,6 +80,16 @@ def _turnViews(choices: Choices, key: Hashable, volume: Any, exams: Sequence[Loa
         others = [phase.owner for exam in exams if exam.key != key for phase in exam.phases]
         others += [node for run in Outputs.inScene() if Exams.keyOf(run.node, exams) != key for node in run.nodes()]
         Layouts.replaceInUsersViews(others, volume)
+        _turnSequenceToolBar(others, volume)
+
+
+def _turnSequenceToolBar(others: Sequence[Any], volume: Any) -> None:
+    """It names a series and plays it, so it must not be another exam's."""
+    sequences = slicer.modules.sequences
+    browserOf, toolBar = sequences.logic().GetFirstBrowserNodeForProxyNode, sequences.toolBar()
+    if (active := toolBar and toolBar.activeBrowserNode()) and active in map(browserOf, filter(None, others)):
+        sequences.setToolBarVisible(bool(browserOf(volume)))
+        toolBar.setActiveBrowserNode(browserOf(volume))
 
 
 def _sortOverlays(leaving: Any, key: Hashable, exams: Sequence[LoadedExam]) -> None:

@@ -198,7 +198,10 @@ class Outputs:
             node = slicer.mrmlScene.CreateNodeByClass(kind)
             node.UnRegister(None)
             node.SetName(name)
-            self.adopt(slicer.mrmlScene.AddNode(node), role, folder)
+            slicer.mrmlScene.AddNode(node)
+            if node.IsA("vtkMRMLMarkupsNode") or node.IsA("vtkMRMLModelNode"):
+                node.CreateDefaultDisplayNodes()  # the Data module logs an error if it lists one that has none
+            self.adopt(node, role, folder)
         node.SetName(name)
         warning = _("UNRELIABLE: the correction of phase {phases} failed").format(phases=", ".join(map(str, doubts)))
         node.SetAttribute(WARNING, warning if doubts else None)

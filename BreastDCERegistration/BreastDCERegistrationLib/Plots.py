@@ -109,7 +109,6 @@ def showSurfaces(outputs: Outputs, phase: int, centreLps: ArrayLike, view: views
         name = _("phase {phase} surface {when}").format(phase=phase, when=Maps.when(side))
         model = outputs.new("vtkMRMLModelNode", f"Surface{side}", name, _("Plots"), [0, phase] * (side == AFTER))
         model.SetAndObservePolyData(_mesh(Nodes.flipped(points), patch.has_data))
-        model.CreateDefaultDisplayNodes()
         model.GetDisplayNode().SetColor(COLOURS[side])
         model.GetDisplayNode().SetAmbient(0.25)
         model.GetDisplayNode().SetViewNodeIDs([Layouts.viewNode(Layouts.THREE_D).GetID()])

@@ -151,7 +151,6 @@ class Review(slicer.util.VTKObservationMixin):
 
     def _marker(self, kind: str, role: str, name: str) -> Any:
         marker = self.outputs.new(f"vtkMRMLMarkups{kind}Node", role, name, _("Display"))
-        marker.CreateDefaultDisplayNodes()
         marker.GetDisplayNode().SetPointLabelsVisibility(False)
         marker.GetDisplayNode().SetSelectedColor(MARKER_COLOUR)
         marker.GetDisplayNode().SetVisibility3D(False)

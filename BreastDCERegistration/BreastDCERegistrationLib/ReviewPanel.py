@@ -34,8 +34,7 @@ class ReviewPanel:
 
     def listRuns(self, review: Review | None) -> None:
         exams = Exams.loaded()
-        titles = {run.node.GetID(): (Exams.patientOf(run, exams), run.title) for run in Outputs.inScene()}
-        runs = {key: ": ".join(filter(None, parts)) for key, parts in titles.items()}
+        runs = {run.node.GetID(): _title(run, Exams.patientOf(run, exams)) for run in Outputs.inScene()}
         self.ui.runBox.visible = self.ui.runBoxTitle.visible = bool(runs)
         if review:
             Controls.fillList(self.ui.runBox, runs, review.outputs.node.GetID())
@@ -98,6 +97,10 @@ class ReviewPanel:
     def onRestore(self) -> None:
         self.widget.logic.restoreLayout()
         self.widget.refreshSoon()
+
+
+def _title(run: Outputs, patient: str) -> str:
+    return f"{run.node.GetName()}, {run.correction.settings.method}: {patient}" if patient else run.title
 
 
 def _motion(verdict: Verdict) -> str:

@@ -45,6 +45,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
 
         panel = slicer.util.loadUI(str(PANEL))
         self.layout.addWidget(panel)
+        self.layout.addStretch(1)  # or the controls would shift under the mouse whenever the Data Probe changes size
         self.ui = ui = slicer.util.childWidgetVariables(panel)
         for selector in (ui.regionSelector, ui.placeSelector):
             selector.setMRMLScene(slicer.mrmlScene)

@@ -58,6 +58,7 @@ class qSlicerApplication(QtCore.QObject):
             logic.SetMRMLScene(slicer.mrmlScene)
             self.logic.SetModuleLogic(name, logic)
             setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
+        slicer.modules.sequences.toolBar = lambda: None
 
     def applicationLogic(self):
         return self.logic

@@ -20,6 +20,12 @@ def corrected(study, size=(1920, 1080), form="default"):
     user.load_dicom(study, form)
     panel = user.open_panel()
     screen.assert_tidy(panel)
+    place = panel.ui.applyButton.y
+    slicer.util.setDataProbeVisible(False)
+    user.wait()
+    assert panel.ui.applyButton.y == place, "the controls shift when the panel grows"
+    slicer.util.setDataProbeVisible(True)
+    user.wait()
     return panel, user.apply(panel)
 
 
@@ -84,6 +90,7 @@ def next_patient(first_study, second_study):
     user.click_row(ui.regionTable, 0)
     user.choose(ui.runBox, "ID P1")
     assert not screen.chart_in_view() and "ID P1" in ui.whoseLabel.text and point.GetDisplayVisibility()
+    assert slicer.modules.sequences.toolBar().activeBrowserNode().GetMasterSequenceNode() is not second.input
     assert not second.get("Frame").GetDisplayVisibility()
     screen.assert_shows_lesion(first.analysis.regions[0].centre_lps)
     screen.assert_shows_whole_slice(first.correction.grid)

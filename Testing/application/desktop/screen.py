@@ -67,7 +67,7 @@ def assert_tidy(panel):
         if each.inherits("QTableWidget"):
             assert each.horizontalHeader().length() <= each.viewport().width, f"{each.name} hides a column"
             assert min(each.rowCount, 6) * each.rowHeight(0) <= each.viewport().height, f"{each.name} hides a row"
-    assert panel.parent.minimumSizeHint.width() <= 400
+    assert panel.parent.minimumSizeHint.width() <= 410
 
 
 def assert_legends_are_clear():

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -23,3 +24,8 @@ def run(folder, scenario, *arguments, installed=True):
     outcome = Path(folder, "outcome.txt")
     said = outcome.read_text("utf-8") if outcome.exists() else "Slicer ended early."
     assert said == "passed" and slicer.returncode == 0, f"{said}\n{slicer.stdout[-1000:]}\n{slicer.stderr[-1000:]}"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        run(scratch, "pictures.draw")

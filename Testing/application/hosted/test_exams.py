@@ -3,6 +3,7 @@
 import base64
 import zipfile
 import zlib
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -58,7 +59,7 @@ def test_nothing_of_one_exam_shows_beside_the_next_and_all_of_it_comes_back(pane
     apply(panel)
     assert manager.layout == Layouts.PAIR and not on_screen() & hers and not ui.measureLabel.text
 
-    user.choose(ui.runBox, "Phantom P1")
+    user.choose(ui.runBox, "DCE1, combined: Phantom P1")
     user.settle(panel)
     assert "ID P1" in ui.whoseLabel.text and point in on_screen() and on_screen() <= hers
     studies.sequence_of(studies.volumes(), [0, 90, 450], "s")  # an exam that has no study counts too
@@ -129,3 +130,26 @@ def test_a_saved_scene_keeps_no_identity_and_its_export_finds_the_study_or_asks(
     assert patients(tmp_path / "BreastDCE dicom") == {("ID-4711", BIRTH_DATE)}
     panel.logic.export(run, "report", tmp_path / "named.html", identify=True, study=tmp_path / "moved")
     assert "Phantom ID-4711" in (tmp_path / "named.html").read_text("utf-8")
+
+
+def test_a_scene_of_format_1_opens_whole_and_is_saved_again_without_the_identity(panel, tmp_path):
+    assert slicer.mrmlScene.ReadFromMRB(str(Path(__file__).parents[2] / "format_1" / "scene.mrb"))
+    user.settle(panel)
+    for _ in range(2):
+        first, second = panel.logic.results()
+        assert [first.title, second.title] == ["DCE1, study, 2020-01-02, combined", "DCE2, Phantom 0, bayesian"]
+        assert [str(verdict) for verdict in second.verdicts] == ["reference", "unreliable"]
+        assert first.verdicts[1].breasts[0].p99_motion_mm == pytest.approx(2.696983)
+        assert first.analysis.regions[0].volume_ml == pytest.approx(6.125)
+        assert first.correction.exam.times_s == [0, 90, 450] and second.correction.settings.method == "bayesian"
+        assert panel.review.outputs.node is second.node and second.input.GetName() == "Phantom 0"
+        assert panel.ui.applyButton.enabled and "unreliable" in panel.ui.warningLabel.text
+        saved = reopened(tmp_path / "scene.mrb")
+        assert b"Phantom^P1" not in saved and BIRTH_DATE.encode() not in saved
+        user.settle(panel)
+    first = panel.logic.results()[0]
+    panel.logic.review(first, "curve type").jumpToRegion(0)
+    assert panel.logic.measure(first, first.get("Frame")).tumour["After"].volume_ml == pytest.approx(5.775)
+    panel.logic.analyse(first)
+    assert first.analysis.regions[0].volume_ml == pytest.approx(6.125)
+    panel.logic.export(first, "results", tmp_path / "out")
