@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.bspline import SplineField
+from breastdce.anatomy.region import BreastRegion
+from breastdce.correction.result import Consistency, Correction, PhaseResult
+from breastdce.correction.verdict import BreastFigures, Verdict
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
-from breastdce.result import BreastRegion, Consistency, Correction, Map, PhaseResult
+from breastdce.image.grid import Grid
+from breastdce.image.map import Map
 from breastdce.settings import Settings
-from breastdce.verdict import BreastFigures, Verdict
+from breastdce.transform.bspline import SplineField
 
 AXIAL = np.eye(3)[:, ::-1]
 LESION = np.s_[10:15, 20:28, 60:68]  # in the patient's left breast: 10 x 8 x 8 mm, so 0.64 ml

@@ -5,7 +5,7 @@ import pydicom
 import SimpleITK as sitk
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 
 BIRTH_DATE = "19610509"
 

@@ -16,7 +16,7 @@ import breastdce
 from breastdce.analysis import Selection, Signals, analyse, curve_types, tumour_volume
 from breastdce.analysis.phases import WHENS, Phases
 from breastdce.phantom import LesionDesign, Phantom, make_phantom
-from breastdce.warp import sample
+from breastdce.transform.warp import sample
 
 Scores = Iterator[tuple[str, float]]
 SETTINGS = breastdce.Settings().analysis

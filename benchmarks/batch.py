@@ -18,9 +18,9 @@ from pathlib import Path
 
 import psutil
 
+from breastdce._runtime.threads import thread_count
 from breastdce.io import write_nifti
 from breastdce.phantom import TINY, make_phantom
-from breastdce.threads import thread_count
 from breastdce.warmup import compile_all
 
 ANATOMIES = 5

@@ -14,11 +14,11 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.geometry import Grid
-from breastdce.io.dicom.frames import quietly
+from breastdce.image.grid import Grid
 from breastdce.io.dicom.loading import load_volumes
+from breastdce.io.dicom.read.frames import quietly
+from breastdce.io.dicom.select.volumes import stacks_of
 from breastdce.io.dicom.study import scan
-from breastdce.io.dicom.volumes import stacks_of
 from breastdce.io.files import File
 from breastdce.progress import Progress
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from breastdce import make_phantom, register
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import TINY
 
 USUAL = {"shape": (60, 256, 256), "spacing_mm": (2.0, 0.8, 0.8), "plane": "sagittal", "phases": 2}

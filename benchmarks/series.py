@@ -11,8 +11,8 @@ import SimpleITK as sitk
 
 import real_data
 from breastdce import Settings, correct, make_phantom, read_exam, register
+from breastdce.transform.warp import sample
 from breastdce.warmup import compile_all
-from breastdce.warp import sample
 
 
 def errors_and_seconds(phantom, truths, series_aware):

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.bspline import SplineField
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import HARD_CASES, Phantom, make_phantom
 from breastdce.phantom.scanner import over_grid
-from breastdce.warp import sample
+from breastdce.transform.bspline import SplineField
+from breastdce.transform.warp import sample
 
 PHANTOMS: dict[str, dict[str, Any]] = {
     "phantom-axial": {"shape": (40, 100, 176), "spacing_mm": (2.5, 1.6, 1.7)},

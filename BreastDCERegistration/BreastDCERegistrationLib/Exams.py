@@ -13,7 +13,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from breastdce.exam import Study
-from breastdce.io.dicom.times import date_of
+from breastdce.io.dicom.read.times import date_of
 from BreastDCERegistrationLib import Nodes, Phases
 from BreastDCERegistrationLib.Outputs import Outputs
 from BreastDCERegistrationLib.Phases import Phase

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import slicer
 from slicer.i18n import tr as _
 
-from breastdce import limits
+from breastdce._runtime import limits
 from breastdce.errors import InputError
 from breastdce.exam import Exam, Study
 from breastdce.io import names
-from breastdce.io.choices import Choices, Listed
+from breastdce.io.options import Choices, Listed
 from breastdce.output import archive
 from BreastDCERegistrationLib import Nodes, Phases
 from BreastDCERegistrationLib.Phases import Phase

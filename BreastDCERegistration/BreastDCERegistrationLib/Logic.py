@@ -16,7 +16,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from breastdce.errors import BreastDCEError, InputError, OutputError, SettingsError
 from breastdce.exam import Exam
 from breastdce.io import Inspection
-from breastdce.io.choices import Listed
+from breastdce.io.options import Listed
 from breastdce.output import archive
 from breastdce.progress import ProgressCallback
 from breastdce.settings import Settings

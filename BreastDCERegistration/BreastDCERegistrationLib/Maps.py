@@ -11,8 +11,8 @@ from slicer.i18n import tr as _
 
 from breastdce import analysis, views
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
-from breastdce.result import MAP_VOXEL_MM, Map
+from breastdce.image.grid import Grid
+from breastdce.image.map import MAP_VOXEL_MM, Map
 from BreastDCERegistrationLib import Nodes, Styles
 from BreastDCERegistrationLib.Banners import CAPTION, KEY
 from BreastDCERegistrationLib.Outputs import AFTER, BEFORE, Outputs

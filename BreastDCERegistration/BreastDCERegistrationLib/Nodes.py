@@ -14,7 +14,7 @@ from vtk.util import numpy_support
 
 from breastdce.analysis import Selection
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 
 TIME = "BreastDCE.TimeS"  # a volume's attribute: seconds from the start of the first phase
 RIGHT_ANGLE_COSINE = 1e-3

@@ -14,12 +14,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from breastdce.analysis import Analysis
+from breastdce.correction.result import Correction
+from breastdce.correction.verdict import Verdict
 from breastdce.errors import InputError
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.output import archive
-from breastdce.result import Correction
-from breastdce.verdict import Verdict
 from BreastDCERegistrationLib import Nodes
 from BreastDCERegistrationLib.Banners import CAPTION, WARNING
 

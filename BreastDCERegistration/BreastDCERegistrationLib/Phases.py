@@ -17,12 +17,12 @@ from slicer.i18n import tr as _
 
 from breastdce.errors import InputError
 from breastdce.exam import PhaseSource, Study
+from breastdce.image.placement import overlap
 from breastdce.io import names
-from breastdce.io.choices import Choices
-from breastdce.io.dicom.kinds import kind_of
-from breastdce.io.dicom.sources import VolumeFacts, describe_volumes
-from breastdce.io.placement import overlap
-from breastdce.io.volume_file import even_times
+from breastdce.io.dicom.read.kinds import kind_of
+from breastdce.io.dicom.read.sources import VolumeFacts, describe_volumes
+from breastdce.io.options import Choices
+from breastdce.io.volumes.header import even_times
 from BreastDCERegistrationLib import Nodes
 from BreastDCERegistrationLib.Outputs import OURS
 

@@ -8,7 +8,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from breastdce.verdict import Verdict
+from breastdce.correction.verdict import Verdict
 from BreastDCERegistrationLib import Controls, Exams, Focus, Layouts, Maps, Modes
 from BreastDCERegistrationLib.Outputs import Outputs
 from BreastDCERegistrationLib.Review import ARROWS, Review

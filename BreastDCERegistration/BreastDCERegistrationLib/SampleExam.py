@@ -8,7 +8,7 @@ import SimpleITK as sitk
 import slicer
 
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import make_phantom
 from BreastDCERegistrationLib import Nodes
 

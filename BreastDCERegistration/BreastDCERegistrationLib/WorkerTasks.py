@@ -18,14 +18,14 @@ import SimpleITK as sitk
 
 from breastdce import analysis
 from breastdce.analysis.phases import WHENS, Phases
+from breastdce.correction.result import Correction
 from breastdce.errors import InputError
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.io.dicom.identity import with_identity, without_identity
-from breastdce.io.dicom.sources import export_sources
+from breastdce.io.dicom.read.sources import export_sources
 from breastdce.output import archive
 from breastdce.progress import Progress, ProgressCallback
-from breastdce.result import Correction
 
 REQUEST, ANSWER, RECORD = "request.npz", "answer.npz", "record.zlib"
 
@@ -45,7 +45,8 @@ def inspect(progress: ProgressCallback) -> None:
 
 def correct(progress: ProgressCallback) -> None:
     """The calls that the command line makes, with files for the panel in place of the result folder."""
-    from breastdce import correction, warmup
+    from breastdce import warmup
+    from breastdce.correction import whole_exam as correction
 
     request, step = archive.load(Path(REQUEST)), Progress(progress)
     exam = _exam(request, step.part(0, 0.1))

@@ -15,18 +15,19 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce import analysis, io, report
-from breastdce.correction import correct
+from breastdce._runtime.paths import user_path
+from breastdce._runtime.threads import serial_blas
+from breastdce.correction.result import Correction
+from breastdce.correction.whole_exam import correct
 from breastdce.errors import InputError, OutputError, SettingsError
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.io.dicom_export import check_exportable, write_dicom
-from breastdce.options import JobOptions, Mask, user_path
+from breastdce.options import JobOptions, Mask
 from breastdce.output import layout, maps, writer
 from breastdce.output.folder import staged
 from breastdce.output.summary import write_summary
 from breastdce.progress import Progress, ProgressCallback
-from breastdce.result import Correction
-from breastdce.threads import serial_blas
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Exam | PathLike | Sequence[PathLike]

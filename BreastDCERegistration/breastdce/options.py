@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from breastdce._runtime.paths import user_path
 from breastdce.errors import SettingsError
 from breastdce.settings import Settings
 
@@ -20,11 +21,6 @@ Mask: TypeAlias = "sitk.Image | str | os.PathLike[str]"
 
 Point: TypeAlias = Sequence[float]
 """Millimetres towards the patient's left, posterior and superior."""
-
-
-def user_path(given: str | os.PathLike[str]) -> Path:
-    """With "~" for the home folder, as `read_exam` takes it."""
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own raises for "~name")
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
-from breastdce.threads import in_parallel, slabs
+from breastdce.image.grid import Grid
 
 View = Literal["axial", "coronal", "sagittal"]
 

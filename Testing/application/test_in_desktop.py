@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 from application.desktop.start import MODULE_FILE, run
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import make_phantom
 from dicom_studies import BIRTH_DATE, write_series
 

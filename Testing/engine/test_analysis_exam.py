@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import breastdce
 from breastdce.analysis import CurveType, Selection, Signals, analyse, curve_types, figures, maps, tables, tumour_volume
 from breastdce.analysis.phases import Phases
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.output import archive
 from breastdce.phantom import TINY, LesionDesign, make_phantom
 from breastdce.report import write_report

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import breastdce
 from breastdce.analysis import Selection, Signals, analyse, percent_enhancement, signal_enhancement_ratio, tumour_volume
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.report import study_code, write_report
 from breastdce.settings.analysis import AnalysisSettings
 from browser import printed

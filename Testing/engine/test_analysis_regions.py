@@ -5,8 +5,9 @@ from scipy import ndimage
 from breastdce.analysis import Signals, analyse
 from breastdce.analysis.regions import find_regions
 from breastdce.analysis.tissue import Breast
+from breastdce.anatomy.region import BreastRegion
 from breastdce.exam import Exam
-from breastdce.result import BreastRegion, Map
+from breastdce.image.map import Map
 from breastdce.settings.analysis import AnalysisSettings
 from corrections import corrected, grid_of
 

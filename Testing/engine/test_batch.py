@@ -26,9 +26,9 @@ from distributed import Client, Security
 from distributed.comm.core import FatalCommClosedError
 
 from breastdce import BreastDCEError, Cancelled, JobOptions, Settings, run_batch, run_job
+from breastdce._runtime.threads import THREADS_VARIABLE, thread_count
 from breastdce.batch import cluster
 from breastdce.cli import main
-from breastdce.threads import THREADS_VARIABLE, thread_count
 from browser import document
 from cohorts import contents, save_3d, save_4d, tiny, with_hopeless_last_phase
 

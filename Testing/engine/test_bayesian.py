@@ -7,14 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import breastdce
 from breastdce.errors import Cancelled, SettingsError
-from breastdce.geometry import Grid
-from breastdce.methods import bayesian
+from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Pyramid
 from breastdce.phantom import TINY, make_phantom
 from breastdce.progress import Progress
-from breastdce.pyramid import Pyramid
+from breastdce.registration.bayesian import recipe as bayesian
+from breastdce.registration.bayesian.search import search
 from breastdce.settings import Settings
 from breastdce.settings.bayesian import SIMILARITIES, BayesianSettings
-from breastdce.stages.search import search
 
 SLICE = {"shape": (1, 128, 144), "spacing_mm": (5.0, 1.0, 1.0), "breasts": "left"}
 

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.progress import Progress
+from breastdce.registration.bayesian import relaxation, similarity
+from breastdce.registration.bayesian.lattice import Lattice
+from breastdce.registration.bayesian.peaks import summits
 from breastdce.settings.bayesian import SIMILARITIES
-from breastdce.stages import relaxation, similarity
-from breastdce.stages.lattice import Lattice
-from breastdce.stages.peaks import summits
 from naive import bayesian as naive
 
 seeds = st.integers(0, 1000)

@@ -6,15 +6,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import breastdce
-from breastdce.bias import LARGEST_RATIO, compensation, estimate_bias
-from breastdce.breast import find_breast
-from breastdce.bspline import SplineField
-from breastdce.geometry import Grid
+from breastdce.anatomy.finder import find_breast
+from breastdce.anatomy.region import BreastRegion
+from breastdce.correction.bias import LARGEST_RATIO, compensation, estimate_bias
+from breastdce.image.grid import Grid
+from breastdce.image.map import MAP_VOXEL_MM, Map
+from breastdce.image.pyramid import Pyramid
+from breastdce.image.separable import blurred
 from breastdce.phantom import make_phantom
-from breastdce.pyramid import Pyramid
-from breastdce.result import MAP_VOXEL_MM, BreastRegion, Map
-from breastdce.separable import blurred
 from breastdce.settings import Settings
+from breastdce.transform.bspline import SplineField
 
 ONE_BREAST = {"shape": (40, 68, 76), "spacing_mm": (2.5, 2.0, 2.0), "breasts": "left", "phases": 2}
 GRID = Grid((12, 40, 30), np.array([4.0, 2.0, 2.5]), np.zeros(3), np.eye(3))

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
-from breastdce.breast import find_breast
-from breastdce.geometry import Grid
+from breastdce.anatomy.finder import find_breast
+from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Pyramid
 from breastdce.phantom import TINY, make_phantom
-from breastdce.pyramid import Pyramid
 
 BILATERAL = {"shape": (30, 70, 124), "spacing_mm": (3.0, 2.5, 2.5)}
 SAGITTAL = {"shape": (24, 80, 80), "spacing_mm": (4.0, 2.0, 2.0), "plane": "sagittal"}

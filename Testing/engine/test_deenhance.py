@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 import breastdce
 from breastdce import BreastDCEError, Cancelled, Settings
-from breastdce.geometry import Grid
-from breastdce.methods import deenhance
+from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Level, Pyramid
 from breastdce.phantom import TINY, make_phantom
 from breastdce.progress import Progress
-from breastdce.pyramid import Level, Pyramid
-from breastdce.stages.enhancement import estimate_enhancement, k_means
-from breastdce.warp import sample
+from breastdce.registration.deenhance import recipe as deenhance
+from breastdce.registration.deenhance.enhancement import estimate_enhancement, k_means
+from breastdce.transform.warp import sample
 
 SLICE = {"shape": (1, 128, 160), "spacing_mm": (2.0, 1.2, 1.2)}
 

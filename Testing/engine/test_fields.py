@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from breastdce.bspline import SplineAxis, SplineField, spline_axes
-from breastdce.geometry import Grid
-from breastdce.pyramid import Pyramid
-from breastdce.separable import along_axes, gaussian_matrix
-from breastdce.stages.folding import unfolded
-from breastdce.threads import in_parallel
-from breastdce.warp import resample, sample
+from breastdce._runtime.threads import in_parallel
+from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Pyramid
+from breastdce.image.separable import along_axes, gaussian_matrix
+from breastdce.transform.bspline import SplineAxis, SplineField, spline_axes
+from breastdce.transform.folding import unfolded
+from breastdce.transform.warp import resample, sample
 
 seeds = st.integers(0, 10**6)
 

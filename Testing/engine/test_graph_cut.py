@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from breastdce.progress import Progress
-from breastdce.stages import expansion
-from breastdce.stages.expansion import COST_UNIT, UNLABELLED, Energy, Tile, sweep
-from breastdce.stages.max_flow import minimum_cut
+from breastdce.registration.deenhance import expansion
+from breastdce.registration.deenhance.expansion import COST_UNIT, UNLABELLED, Energy, Tile, sweep
+from breastdce.registration.deenhance.max_flow import minimum_cut
 from naive import graph_cut as naive
 
 seeds = st.integers(0, 2**32 - 1)

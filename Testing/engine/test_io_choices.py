@@ -5,7 +5,7 @@ import pytest
 
 from breastdce.errors import InputError
 from breastdce.io import read_exam, write_nifti
-from breastdce.io.choices import Choices
+from breastdce.io.options import Choices
 from scanners import GRID, VALUES, assert_known
 
 

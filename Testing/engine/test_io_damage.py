@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from breastdce import limits
+from breastdce._runtime import limits
 from breastdce.errors import InputError
 from breastdce.io import inspect, read_exam, write_nifti
 from scanners import GRID, SYNTAXES, VALUES, Form, assert_known, images_of, save, write_study

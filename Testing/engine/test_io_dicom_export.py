@@ -13,16 +13,17 @@ import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
-from breastdce.bspline import SplineField
+from breastdce.anatomy.region import BreastRegion
+from breastdce.correction.result import Correction, PhaseResult
+from breastdce.correction.verdict import Verdict
 from breastdce.errors import Cancelled, InputError, OutputError
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.io import inspect, read_exam
-from breastdce.io.dicom.times import clock_s
+from breastdce.io.dicom.read.times import clock_s
 from breastdce.io.dicom_export import check_exportable, write_dicom
-from breastdce.result import BreastRegion, Correction, PhaseResult
 from breastdce.settings import Settings
-from breastdce.verdict import Verdict
+from breastdce.transform.bspline import SplineField
 from scanners import GRID, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
 
 ENVIRONMENT = os.environ | {"TCP_NODELAY": "1"}  # without it, dcmtk waits after every file

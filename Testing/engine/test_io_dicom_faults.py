@@ -9,9 +9,9 @@ import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
 from breastdce.errors import Cancelled, InputError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.io import inspect, read_exam
-from breastdce.io.dicom.sources import describe_volumes, export_sources
+from breastdce.io.dicom.read.sources import describe_volumes, export_sources
 from scanners import GRID, LAYOUTS, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
 from scanners.checks import changed, moved, noted, refusal
 from scanners.forms import (

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.io import inspect, read_exam, read_image, write_nifti
 from scanners import GRID, TIMES_S, VALUES, assert_known
 

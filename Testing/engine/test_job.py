@@ -17,11 +17,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from breastdce import BreastDCEError, Cancelled, Exam, JobOptions, Settings, correct, read_result, run_job
 from breastdce.analysis import CurveType
-from breastdce.bspline import SplineField, spline_axes
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.job import write_result
 from breastdce.output import archive, layout, read_summary
 from breastdce.output.writer import PhaseStore, write_transform
+from breastdce.transform.bspline import SplineField, spline_axes
 from cohorts import contents, tiny, with_hopeless_last_phase
 from scanners import write_study
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from breastdce import BreastDCEError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import HARD_CASES, TINY, LesionDesign, enhancement, make_phantom
 
 

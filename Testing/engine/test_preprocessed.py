@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from breastdce import analysis, correct, register
-from breastdce.background import shared_blank, shifted_air
+from breastdce.image.background import shared_blank, shifted_air
 from breastdce.phantom import make_phantom
 
 array = sitk.GetArrayFromImage

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import breastdce
-from breastdce import quality
-from breastdce.breast import find_breast
-from breastdce.bspline import SplineField, spline_axes
+from breastdce.anatomy.finder import find_breast
+from breastdce.correction import quality
+from breastdce.correction.quality.wording import place_in_words
+from breastdce.image.pyramid import Pyramid
+from breastdce.image.separable import along_axes
 from breastdce.phantom import TINY, anatomy, make_phantom
 from breastdce.phantom.scanner import over_grid
-from breastdce.pyramid import Pyramid
-from breastdce.quality.wording import place_in_words
-from breastdce.separable import along_axes
 from breastdce.settings import METHODS
+from breastdce.transform.bspline import SplineField, spline_axes
 
 
 class Pair:

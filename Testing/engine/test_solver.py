@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from breastdce.bspline import SplineField, spline_axes
-from breastdce.geometry import Grid
-from breastdce.result import Map
-from breastdce.stages import smoothness
-from breastdce.stages.bending import BendingEnergy
-from breastdce.stages.cells import Cells
-from breastdce.stages.data_term import Blocks, DataTerm
-from breastdce.stages.smoothness import Smoothness
-from breastdce.stages.solver import solve
-from breastdce.stages.volume_keeping import VolumeKeeping
+from breastdce.image.grid import Grid
+from breastdce.image.map import Map
+from breastdce.registration.combined import smoothness
+from breastdce.registration.combined.cells import Cells
+from breastdce.registration.combined.incompressibility import VolumeKeeping
+from breastdce.registration.combined.smoothness import Smoothness
+from breastdce.registration.optimize.bending import BendingEnergy
+from breastdce.registration.optimize.data_term import Blocks, DataTerm
+from breastdce.registration.optimize.solver import solve
+from breastdce.transform.bspline import SplineField, spline_axes
 from naive import fields as naive
 
 GRID = Grid((11, 21, 41), np.array([3.0, 1.5, 1.0]), np.zeros(3), np.eye(3))

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import TINY, make_phantom
 from BreastDCERegistrationLib import SampleExam
 from dicom_studies import write_series

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 
 TIMES_S = [0.0, 240.0, 300.0, 420.0]
 _AXES = Rotation.from_euler("xyz", [12, -7, 20], degrees=True).as_matrix()[:, ::-1]

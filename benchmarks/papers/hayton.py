@@ -14,10 +14,11 @@ from hayton_similarity import figure_4
 from matplotlib.axes import Axes
 from scipy import ndimage
 
-from breastdce import quality
-from breastdce.bspline import SplineField
-from breastdce.geometry import Grid
-from breastdce.result import BreastRegion, Map
+from breastdce.anatomy.region import BreastRegion
+from breastdce.correction import quality
+from breastdce.image.grid import Grid
+from breastdce.image.map import Map
+from breastdce.transform.bspline import SplineField
 
 BOTH = "(phantom; ispy1-1002)"
 PLIANT = {"flatten": False, "node_spacing_mm": 4, "knot_spacing_mm": 6, "smoothness": 10}  # little holds it back

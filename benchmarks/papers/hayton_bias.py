@@ -16,10 +16,10 @@ from exams import LESION, real_data
 
 import breastdce
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
+from breastdce.image.separable import blurred
 from breastdce.phantom import make_phantom
-from breastdce.separable import blurred
-from breastdce.warp import resample
+from breastdce.transform.warp import resample
 
 
 def _without_and_with(exam: Exam) -> tuple[np.ndarray, np.ndarray, str]:

@@ -16,10 +16,10 @@ from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 
 import breastdce
-from breastdce.bspline import SplineField
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.phantom import LesionDesign, make_phantom
-from breastdce.warp import resample
+from breastdce.transform.bspline import SplineField
+from breastdce.transform.warp import resample
 
 PHANTOM_NOISE = 12.0  # 3 % of the gland's signal
 

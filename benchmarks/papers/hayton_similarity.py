@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from drawing import Row, panels, save, show
 
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.progress import Progress
-from breastdce.stages.lattice import Lattice
-from breastdce.stages.similarity import similarities
+from breastdce.registration.bayesian.lattice import Lattice
+from breastdce.registration.bayesian.similarity import similarities
 
 SIDE, KERNEL, REACH, TRUE_SHIFT = 81, 40, 20, 5
 MEASURES = {"ncc": "Cross-correlation (rectified)", "mi": "Mutual information", "nmi": "Normalised MI, less 1"}

@@ -13,14 +13,14 @@ from scipy import ndimage
 from zheng_simulation import NMI_ALONE, OURS, Simulation, simulate
 
 from breastdce import Settings, register
-from breastdce.bspline import SplineField
-from breastdce.geometry import Grid
-from breastdce.methods import deenhance
+from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Pyramid
 from breastdce.progress import Progress
-from breastdce.pyramid import Pyramid
-from breastdce.registration import Registration
-from breastdce.stages.enhancement import estimate_enhancement
-from breastdce.warp import resample
+from breastdce.registration.deenhance import recipe as deenhance
+from breastdce.registration.deenhance.enhancement import estimate_enhancement
+from breastdce.registration.pair import Registration
+from breastdce.transform.bspline import SplineField
+from breastdce.transform.warp import resample
 
 SEEDS = range(10, 20)
 UPTAKE = {"limits": (-0.2, 2.0), "colours": "viridis"}

@@ -10,9 +10,9 @@ from exams import LESION, ispy
 from scipy import ndimage
 
 from breastdce import Settings, register
-from breastdce.bspline import SplineField, spline_axes
-from breastdce.geometry import Grid
-from breastdce.registration import Registration
+from breastdce.image.grid import Grid
+from breastdce.registration.pair import Registration
+from breastdce.transform.bspline import SplineField, spline_axes
 
 # From the paper
 PIXELS = 512

@@ -11,11 +11,11 @@ from breastdce.analysis.kinetics import (
     signal_enhancement_ratio,
 )
 from breastdce.analysis.phases import projected_tissue
-from breastdce.analysis.reading import analyse
 from breastdce.analysis.selection import Selection
 from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
 from breastdce.analysis.tumour import TumourVolume, tumour_volume
+from breastdce.analysis.whole_exam import analyse
 
 __all__ = [
     "COLOURS",

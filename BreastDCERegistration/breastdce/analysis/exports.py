@@ -14,7 +14,7 @@ from breastdce.analysis.findings import Analysis, Compared
 from breastdce.analysis.kinetics import DELAYED_TYPES, curve_types, percent_enhancement, signal_enhancement_ratio
 from breastdce.analysis.phases import WHENS, Phases, breast_projections, shown_phases
 from breastdce.analysis.time_curves import Curve
-from breastdce.result import Correction
+from breastdce.correction.result import Correction
 
 Rows = list[dict[str, Any]]
 

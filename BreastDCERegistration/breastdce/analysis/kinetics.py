@@ -12,10 +12,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.analysis.selection import Box
 from breastdce.errors import InputError
 from breastdce.settings.analysis import AnalysisSettings
-from breastdce.threads import in_parallel, slabs
 
 TISSUE_SIGMAS = 2.5  # a darker voxel is air, where a ratio means nothing
 RISE_SIGMAS = 4.0  # noise alone gives a larger rise in one voxel of 400

@@ -14,7 +14,7 @@ from breastdce.analysis.selection import Box
 from breastdce.analysis.time_curves import Phase
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
-from breastdce.result import Correction
+from breastdce.correction.result import Correction
 
 When = Literal["before", "after"]
 WHENS: tuple[When, When] = ("before", "after")

@@ -18,9 +18,9 @@ from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
 from breastdce.analysis.selection import Selection, shifted, widened
 from breastdce.analysis.tissue import Breast, local_maximum, nearest, noise_of, refined
 from breastdce.analysis.tumour import block_sums
-from breastdce.geometry import Grid
-from breastdce.pyramid import Pyramid
-from breastdce.separable import blurred
+from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Pyramid
+from breastdce.image.separable import blurred
 from breastdce.settings.analysis import AnalysisSettings
 
 WORKING_MM = 1.5

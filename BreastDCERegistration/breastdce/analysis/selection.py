@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 
 Box = tuple[slice, ...]
 

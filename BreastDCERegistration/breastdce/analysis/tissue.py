@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from breastdce.analysis.selection import Box, bounds, widened
-from breastdce.geometry import Grid
-from breastdce.result import BreastRegion, Map
+from breastdce.anatomy.region import BreastRegion
+from breastdce.image.grid import Grid
+from breastdce.image.map import Map
 from breastdce.views import Hanging
 
 MARGIN_MM = 10.0

@@ -9,7 +9,7 @@ import numpy as np
 from breastdce.analysis.kinetics import Signals, signal_enhancement_ratio
 from breastdce.analysis.selection import Selection, widened
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.settings.analysis import AnalysisSettings
 
 BACKGROUND_PERCENTILE = 95

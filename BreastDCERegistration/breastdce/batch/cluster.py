@@ -19,9 +19,9 @@ from distributed import Client, KilledWorker, LocalCluster, Status, as_completed
 from distributed.comm import get_address_host
 from distributed.system import MEMORY_LIMIT
 
+from breastdce._runtime.threads import THREADS_VARIABLE, thread_count
 from breastdce.errors import BreastDCEError, InputError
 from breastdce.progress import ProgressCallback
-from breastdce.threads import THREADS_VARIABLE, thread_count
 
 Key = TypeVar("Key")
 

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from breastdce.batch.entry import Entry, digest, folders_below
 from breastdce.errors import InputError
-from breastdce.io.dicom.frames import NoFrames, quietly, read_frames
+from breastdce.io.dicom.read.frames import NoFrames, quietly, read_frames
 from breastdce.io.files import File, list_files
-from breastdce.io.volume_series import read_header, volume_sets, volume_suffix
+from breastdce.io.volumes.series import read_header, volume_sets, volume_suffix
 
 SAMPLED_FILES = 16  # if these are of one study, the folder is taken to be; reading the exam checks every file
 

@@ -19,7 +19,7 @@ import SimpleITK as sitk
 from breastdce import __version__
 from breastdce.errors import InputError
 from breastdce.io.files import File, is_hidden, walk
-from breastdce.io.volume_series import read_header
+from breastdce.io.volumes.series import read_header
 from breastdce.options import JobOptions
 from breastdce.settings import Settings
 

@@ -8,9 +8,9 @@ import os
 import re
 from pathlib import Path
 
+from breastdce._runtime.paths import user_path
 from breastdce.batch.entry import Entry
 from breastdce.errors import InputError
-from breastdce.options import user_path
 
 LARGEST_LIST_BYTES = 50_000_000
 DELIMITERS = ",;\t|"

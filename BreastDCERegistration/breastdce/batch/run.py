@@ -12,12 +12,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from breastdce._runtime.paths import user_path
 from breastdce.batch.cohort import Cohort, Outcome, claim_tables
 from breastdce.batch.discovery import find_exams
 from breastdce.batch.entry import Entry
 from breastdce.batch.listing import read_list
 from breastdce.errors import BreastDCEError, InputError, OutputError, SettingsError
-from breastdce.options import JobOptions, user_path
+from breastdce.options import JobOptions
 from breastdce.output.folder import FolderBusy, claimed, is_current
 from breastdce.progress import Progress, ProgressCallback
 

@@ -15,14 +15,21 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce import __version__, views
+from breastdce.correction.result import Correction
 from breastdce.errors import OutputError
 from breastdce.exam import Exam, SourceSlice
-from breastdce.io.dicom.derived import PROJECTION, RESAMPLING, SUBTRACTION, DerivedSeries, DerivedVolume, write_series
-from breastdce.io.dicom.filing import filed_sources, study_identity
-from breastdce.io.dicom.kinds import OUR_PREFIX
+from breastdce.io.dicom.read.kinds import OUR_PREFIX
+from breastdce.io.dicom.write.derived import (
+    PROJECTION,
+    RESAMPLING,
+    SUBTRACTION,
+    DerivedSeries,
+    DerivedVolume,
+    write_series,
+)
+from breastdce.io.dicom.write.filing import filed_sources, study_identity
 from breastdce.io.files import PathLike, Paths
 from breastdce.progress import Progress, ProgressCallback
-from breastdce.result import Correction
 
 LOWEST_SERIES_NUMBER = 5000
 ENOUGH_LEVELS = 1000  # fractional values are scaled up until the brightest has this many

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from breastdce import limits
+from breastdce._runtime import limits
 from breastdce.errors import InputError
 
 PathLike = str | os.PathLike[str]

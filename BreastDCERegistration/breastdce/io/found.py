@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import SimpleITK as sitk
 
 from breastdce.exam import DicomSource, PhaseSource, Study
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.progress import Progress
 
 

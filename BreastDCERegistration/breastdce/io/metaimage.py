@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from breastdce.io.files import File
-from breastdce.io.volume_file import Unreadable, VolumeFile, even_times, header_grid, header_lines
+from breastdce.io.volumes.header import Unreadable, VolumeFile, even_times, header_grid, header_lines
 
 _TYPES = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG": "i4", "LONG_LONG": "i8"}
 _TYPES |= {f"U{name}": code.replace("i", "u") for name, code in _TYPES.items()} | {"FLOAT": "f4", "DOUBLE": "f8"}

@@ -5,18 +5,18 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from breastdce import limits
+from breastdce._runtime import limits
 from breastdce.errors import InputError
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
-from breastdce.io.choices import Choices, Listed
+from breastdce.image.grid import Grid
+from breastdce.image.placement import LEAST_OVERLAP, overlap, same_but_for_rounding
 from breastdce.io.dicom.study import find_dicom
 from breastdce.io.files import Paths, list_files
 from breastdce.io.found import Found, counted, listed
 from breastdce.io.inspection import Inspection, PhaseInfo
-from breastdce.io.placement import LEAST_OVERLAP, overlap, same_but_for_rounding
+from breastdce.io.options import Choices, Listed
 from breastdce.io.signal import check_signal, shows_uptake
-from breastdce.io.volume_series import find_volumes, volume_suffix
+from breastdce.io.volumes.series import find_volumes, volume_suffix
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings import THICKEST_3D_STEP_MM
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.background import block_means
 from breastdce.errors import InputError
-from breastdce.geometry import Grid
+from breastdce.image.background import block_means
+from breastdce.image.grid import Grid
 from breastdce.io.found import counted, listed
 
 TISSUE_FRACTION = 0.1  # of the bright signal; darker voxels are air or noise

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 
 _OUTLINE = "outline"
 

@@ -10,10 +10,10 @@ import SimpleITK as sitk
 from breastdce import views
 from breastdce.analysis import Analysis, maps, tables
 from breastdce.analysis.phases import Phases, shown_phases
+from breastdce.correction.result import Correction
 from breastdce.io import write_nifti
 from breastdce.output import layout
 from breastdce.progress import Progress
-from breastdce.result import Correction
 from breastdce.tables import write_csv
 
 # These are large and noisy, so compressing takes twenty times as long as writing. The rest are small or labels.

@@ -15,13 +15,13 @@ from zipfile import BadZipFile
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce._runtime.paths import user_path
+from breastdce.correction.result import Correction
 from breastdce.errors import InputError
 from breastdce.exam import Exam
-from breastdce.geometry import Grid
-from breastdce.options import user_path
+from breastdce.image.grid import Grid
 from breastdce.output import archive
 from breastdce.output.layout import ARCHIVE, FORMAT_VERSION, SUMMARY
-from breastdce.result import Correction
 
 _NIFTI_HEADER_BYTES = 352
 

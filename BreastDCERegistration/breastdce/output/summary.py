@@ -12,11 +12,11 @@ import numpy as np
 
 from breastdce import __version__
 from breastdce.analysis import Analysis, figures
+from breastdce.correction.result import Correction
 from breastdce.options import JobOptions
 from breastdce.output import layout
 from breastdce.output.writer import WrittenPhase
 from breastdce.report import study_code
-from breastdce.result import Correction
 
 
 def write_summary(

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from breastdce.correction.result import Correction
 from breastdce.exam import Study
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.io import write_nifti
 from breastdce.output import archive, layout
 from breastdce.output.reader import PhaseFiles
 from breastdce.progress import Progress
-from breastdce.result import Correction
 
 
 class PhaseStore(PhaseFiles):

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from breastdce.errors import SettingsError
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 
 Curve = Literal["washout", "plateau", "persistent"]
 EARLY_S, LATE_S = 90.0, 450.0

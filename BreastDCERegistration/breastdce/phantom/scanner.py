@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from breastdce.geometry import Grid
+from breastdce._runtime.threads import in_parallel
+from breastdce.image.grid import Grid
 from breastdce.phantom.anatomy import GLAND_SIGNAL, Anatomy
-from breastdce.threads import in_parallel
 
 FAT_SUPPRESSED, FAT_BRIGHT = 0.25, 2.2  # against the gland's signal
 THICKEST_SAMPLE_MM = 3.0  # a thicker slice is the mean of several planes

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from breastdce.analysis import Analysis, Compared, Curve
-from breastdce.result import Consistency, Correction
+from breastdce.correction.result import Consistency, Correction
 
 WIDTH, HEIGHT = 260, 170
 LEFT, RIGHT, TOP, BOTTOM = 42, 10, 8, 32  # margins

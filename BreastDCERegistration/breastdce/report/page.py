@@ -17,10 +17,10 @@ from breastdce import __version__
 from breastdce.analysis import COLOURS, Analysis, regions_note
 from breastdce.analysis.kinetics import DELAYED_TYPES
 from breastdce.analysis.phases import Phases, shown_phases
+from breastdce.correction.result import Correction
 from breastdce.report import charts
 from breastdce.report.pictures import HEAT, HEAT_TOP_MM, Picture
 from breastdce.report.scenes import Scenes, lettered
-from breastdce.result import Correction
 from breastdce.tables import writing
 
 MOST_CLOSE_UPS = 6

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from breastdce.analysis import COLOURS, CurveType
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from breastdce.views import Hanging, View
 
 GREYS = 128  # then the colour of each curve type, and last the darker stripe of "no data"

@@ -7,9 +7,9 @@ import os
 from PIL import Image, ImageDraw, ImageFont
 
 from breastdce.analysis.phases import Phases, largest_motion_mm
+from breastdce.correction.result import Correction
 from breastdce.report.pictures import Picture
 from breastdce.report.scenes import Scenes
-from breastdce.result import Correction
 from breastdce.tables import writing
 
 PANEL_PX, GAP_PX, TITLE_PX = 560, 8, 30

@@ -12,9 +12,9 @@ from breastdce.analysis import Analysis, Compared, Region, curve_types
 from breastdce.analysis.phases import WHENS, Phases, When, breast_projections
 from breastdce.analysis.selection import Box, widened
 from breastdce.analysis.tissue import side_at
-from breastdce.geometry import Grid
+from breastdce.correction.result import Correction
+from breastdce.image.grid import Grid
 from breastdce.report.pictures import Picture
-from breastdce.result import Correction
 
 BELOW_ZERO = 0.5  # of a subtraction's window, against the part above zero, so that the dark rims of motion show
 ARROWS_ACROSS = 24

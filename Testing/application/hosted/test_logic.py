@@ -15,7 +15,7 @@ from scipy.ndimage import binary_erosion
 from slicer.util import arrayFromVolume
 
 from breastdce import BreastDCEError, Settings
-from breastdce.geometry import Grid
+from breastdce.image.grid import Grid
 from BreastDCERegistrationLib import Banners, Layouts, Nodes, SampleExam
 from BreastDCERegistrationLib.Inputs import inputsFrom
 from host import studies

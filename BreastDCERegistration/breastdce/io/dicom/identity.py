@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from breastdce.errors import InputError
 from breastdce.exam import Exam, Study
-from breastdce.io.dicom.frames import quietly
-from breastdce.io.dicom.sources import OF_STUDY, dicom_source, study_in, tags_of
+from breastdce.io.dicom.read.frames import quietly
+from breastdce.io.dicom.read.sources import OF_STUDY, dicom_source, study_in, tags_of
 from breastdce.io.dicom.study import last_series_number, scan
 from breastdce.io.files import Paths, list_files
 from breastdce.progress import Progress

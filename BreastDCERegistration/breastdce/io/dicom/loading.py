@@ -10,9 +10,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce.errors import InputError
-from breastdce.io.dicom.frames import Frame
-from breastdce.io.dicom.pixels import Undecodable, by_file, stored_pixels, stored_type
-from breastdce.io.dicom.volumes import Volume
+from breastdce.io.dicom.read.frames import Frame
+from breastdce.io.dicom.read.pixels import Undecodable, by_file, stored_pixels, stored_type
+from breastdce.io.dicom.select.volumes import Volume
 from breastdce.progress import Progress
 
 

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 
+from breastdce._runtime.limits import MOST_PHASES
 from breastdce.exam import DicomSource, PhaseSource
 from breastdce.io import names
-from breastdce.io.choices import Choices
-from breastdce.io.dicom.choice import choose
-from breastdce.io.dicom.clocks import Timeline, named_phase
-from breastdce.io.dicom.frames import Frame, NoFrames, quietly, read_frames
 from breastdce.io.dicom.loading import load_volumes, scale_notes, voxel_type
-from breastdce.io.dicom.losses import weigh_damage, weigh_near_misses
-from breastdce.io.dicom.sets import simultaneous
-from breastdce.io.dicom.sources import dicom_source, earliest, stated_duration_s, study_in, tags_of
-from breastdce.io.dicom.tags import Tags
-from breastdce.io.dicom.vendors import vendor_of
-from breastdce.io.dicom.volumes import Volume, stacks_of
+from breastdce.io.dicom.read.frames import Frame, NoFrames, quietly, read_frames
+from breastdce.io.dicom.read.sources import dicom_source, earliest, stated_duration_s, study_in, tags_of
+from breastdce.io.dicom.read.tags import Tags
+from breastdce.io.dicom.read.vendors import vendor_of
+from breastdce.io.dicom.select.choice import choose
+from breastdce.io.dicom.select.clocks import Timeline, named_phase
+from breastdce.io.dicom.select.missing_phases import weigh_damage, weigh_near_misses
+from breastdce.io.dicom.select.sets import simultaneous
+from breastdce.io.dicom.select.volumes import Volume, stacks_of
 from breastdce.io.files import File
 from breastdce.io.found import Found, FoundPhase, LeftOut, Loaded, listed
-from breastdce.io.volume_file import even_times
-from breastdce.limits import MOST_PHASES
+from breastdce.io.options import Choices
+from breastdce.io.volumes.header import even_times
 from breastdce.progress import Progress
 
 FILES_PER_REPORT = 50

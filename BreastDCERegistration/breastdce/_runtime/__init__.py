@@ -1,0 +1,1 @@
+"""Threads, compiling, limits and paths. Nothing here knows about breasts."""

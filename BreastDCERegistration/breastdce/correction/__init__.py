@@ -1,0 +1,1 @@
+"""A whole exam: each phase registered, judged and resampled."""

@@ -1,0 +1,95 @@
+"""What a correction returns. Full-size maps are made when asked for, so a long series stays small."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce.anatomy.region import BreastRegion
+from breastdce.correction.verdict import Verdict
+from breastdce.exam import Exam
+from breastdce.image.grid import Grid
+from breastdce.image.map import MAP_VOXEL_MM, Map, deenhanced
+from breastdce.settings import Settings
+from breastdce.transform.bspline import SplineField
+
+
+@dataclass(frozen=True, eq=False)
+class Consistency:
+    """How far a point lands from its start after the forward and the backward motion (Hayton 1999, section 9.3)."""
+
+    error_mm: Map
+    mean_mm: float  # over the breast, as is the histogram
+    histogram_counts: np.ndarray
+    histogram_edges_mm: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseResult:
+    motion: SplineField  # as applied: zero for the reference and for a still phase
+    verdict: Verdict
+    packed_valid: np.ndarray  # `numpy.packbits` of the voxels that hold data
+    consistency: Consistency | None = None  # None for the reference
+    enhancement: Map | None = None  # with `deenhance`: eta of Zheng 2007, so that 1 means doubled signal
+
+    def valid(self) -> np.ndarray:
+        """Which voxels of the corrected phase hold data. The others were outside the field of view, or not numbers."""
+        grid = self.motion.grid
+        return np.unpackbits(self.packed_valid, count=grid.voxel_count).view(bool).reshape(grid.shape)
+
+    def volume_change_percent(self) -> Map:
+        """How much larger the tissue was in the acquired phase than it is in the corrected one."""
+        grid = self.motion.grid.coarsened(MAP_VOXEL_MM)
+        return Map(grid, 100 * (self.motion.volume_ratio(grid) - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A whole exam, corrected."""
+
+    original: Exam  # as acquired
+    exam: Exam  # every phase on the reference's grid, in its own pixel type
+    phases: list[PhaseResult]
+    breast: BreastRegion
+    settings: Settings
+
+    @property
+    def grid(self) -> Grid:
+        return self.phases[0].motion.grid
+
+    @property
+    def transforms(self) -> list[sitk.Transform]:
+        """For each phase, the transform from a point of the reference to the same tissue in that phase."""
+        return [phase.motion.transform() for phase in self.phases]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [phase.verdict for phase in self.phases]
+
+    def acquired(self, index: int) -> sitk.Image:
+        """A phase with its motion left in, but on the reference's grid and with 0 for voxels that are not numbers."""
+        image = self.original.phases[index]
+        values = sitk.GetArrayViewFromImage(image)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            image = Grid.of(image).image(np.nan_to_num(values, posinf=0, neginf=0))
+        if Grid.of(image).matches(self.grid):
+            return self.grid.place(sitk.Image(image)) if image.GetOrigin() != tuple(self.grid.origin_lps) else image
+        return sitk.Resample(image, self.exam.phases[index], interpolator=sitk.sitkLinear)
+
+    def acquired_valid(self, index: int) -> np.ndarray | None:
+        """Which voxels of `acquired(index)` hold data, or None if all do."""
+        image = self.original.phases[index]
+        values, grid = sitk.GetArrayViewFromImage(image), Grid.of(image)
+        if grid.matches(self.grid):
+            return None if values.dtype.kind != "f" or np.isfinite(values).all() else np.isfinite(values)
+        placed = sitk.Resample(
+            grid.image(np.isfinite(values)), self.exam.phases[index], interpolator=sitk.sitkNearestNeighbor
+        )
+        return sitk.GetArrayFromImage(placed).view(bool)
+
+    def deenhanced(self, index: int) -> sitk.Image | None:
+        """With `deenhance`, a corrected phase with the uptake divided out."""
+        enhancement = self.phases[index].enhancement
+        return None if enhancement is None else deenhanced(self.exam.phases[index], enhancement, self.grid)

@@ -1,0 +1,140 @@
+"""Correcting a whole exam: register each phase to the reference, judge the result, and resample once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce._runtime import limits
+from breastdce._runtime.threads import serial_blas
+from breastdce.anatomy.finder import find_breast
+from breastdce.correction import bias, quality
+from breastdce.correction.result import Correction, PhaseResult
+from breastdce.correction.verdict import Verdict
+from breastdce.errors import InputError, SettingsError
+from breastdce.exam import Exam
+from breastdce.progress import Progress, ProgressCallback
+from breastdce.registration.pair import check_memory, chosen_settings, is_slicewise, pyramid_of, region_mask
+from breastdce.registration.series import Series
+from breastdce.registration.volume import ImageLike, Volume, as_image, valid_in_both
+from breastdce.settings import Settings
+from breastdce.transform.bspline import SplineField
+
+NORMALISED = (
+    "Air is far below zero, so the images were normalised. That does not hinder the correction, "
+    "but enhancement can only be measured on images as they were acquired."
+)
+
+
+def correct(
+    exam: Exam | Sequence[ImageLike] | np.ndarray,
+    method: str | None = None,
+    *,
+    reference: int | None = None,
+    settings: Settings | None = None,
+    spacing: Sequence[float] | None = None,
+    region: ImageLike | None = None,
+    progress: ProgressCallback | None = None,
+    store: Any = None,
+) -> Correction:
+    """Bring every phase onto the reference, by default the pre-contrast one, and say whether to trust each.
+
+    `exam` may also be a list of images, or arrays (or one array with time first) with their `spacing`. `region` and
+    `progress` are as for `register`. `store` is a sequence that takes `store[index] = image` and becomes the
+    result's phases; one that writes to disk keeps a long series out of memory.
+    """
+    settings, report = chosen_settings(settings, method), Progress(progress)
+    settings = settings if reference is None else replace(settings, reference=reference)
+    exam = _checked(exam, spacing, settings)
+    count, first = len(exam.phases), settings.reference
+    check_memory(exam.phases, kept=store is None)
+    store = [None] * count if store is None else store
+    report(0, "Preparing the reference")
+    with serial_blas():
+        corrector = _Corrector(_volume(exam, first), _volume(exam, 0 if first else count - 1), settings, region)
+        results = {}
+        store[first], results[first] = corrector.reference()
+        for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
+            series = Series(corrector.steering, settings)
+            for index in outwards:
+                done = len(results) - 1
+                part = report.part(0.05, 1).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
+                store[index], results[index] = corrector.phase(_volume(exam, index), index, series, part)
+    report(1, "Done")
+    phases = [results[index] for index in range(count)]
+    return Correction(exam, replace(exam, phases=store), phases, corrector.breast, settings)
+
+
+class _Corrector:
+    """The reference phase, prepared once for all the others."""
+
+    def __init__(self, fixed: Volume, other: Volume, settings: Settings, region: ImageLike | None) -> None:
+        self._blank, self._settings = fixed.blank_shared_with(other), settings
+        compensating = settings.bias_compensation and not fixed.air  # shading multiplies signal, not shifted values
+        self._fixed = fixed = fixed.without(self._blank)
+        self._slicewise = is_slicewise(fixed, settings)
+        self._whole = pyramid_of(fixed, self._slicewise)
+        mask = region_mask(region, fixed)
+        self.steering = self._whole if mask is None else pyramid_of(fixed, self._slicewise, mask)
+        self.breast = self._whole.derived(find_breast)
+        self._bias = bias.estimate_bias(self._whole, self.breast) if compensating else None
+
+    def reference(self) -> tuple[sitk.Image, PhaseResult]:
+        fixed = self._fixed
+        verdict = Verdict("reference", "The other phases are aligned to this one.")
+        return fixed.image(fixed.valid), PhaseResult(SplineField.zero(fixed.grid), verdict, self._packed(fixed.valid))
+
+    def phase(self, acquired: Volume, index: int, series: Series, progress: Progress) -> tuple[sitk.Image, PhaseResult]:
+        fixed, whole, is_later = self._fixed, self._whole, index > self._settings.reference
+        acquired = acquired.without(self._blank)
+        moving = pyramid_of(acquired.onto(fixed.grid, f"Phase {index}"), self._slicewise)
+        # A phase is not given up on merely because its neighbour's motion was a poor start.
+        for afresh in (False, True) if series.has_start else (True,):
+            forward, backward = series.register(
+                moving, progress.part(0.8 if afresh and series.has_start else 0, 0.8), afresh=afresh
+            )
+            consistency = quality.consistency(forward.motion, backward.motion, self.breast)
+            verdict = quality.judge(whole, moving, forward.motion, consistency, self.breast, moving_is_later=is_later)
+            if verdict.kind != "unreliable":
+                series.go_on_from(forward, backward)
+                break
+        progress(0.85, "resampling")
+        motion, gain = forward.motion, None
+        if verdict.kind == "still":
+            motion = SplineField.zero(fixed.grid)
+        elif self._bias is not None:
+            gain = bias.compensation(self._bias, motion, whole, moving, moving_is_later=is_later)
+        moved = acquired.moved(motion, gain)
+        valid = valid_in_both(moved.valid, fixed.valid)
+        # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
+        image = moved.image(valid, sitk.GetArrayFromImage(self.reference()[0]) if index == 0 else None)
+        return image, PhaseResult(motion, verdict, self._packed(valid), consistency, forward.enhancement)
+
+    def _packed(self, valid: np.ndarray | None) -> np.ndarray:
+        return np.packbits(np.ones(self._fixed.grid.shape, bool) if valid is None else valid)
+
+
+def _checked(
+    given: Exam | Sequence[ImageLike] | np.ndarray, spacing: Sequence[float] | None, settings: Settings
+) -> Exam:
+    """The exam, refused now rather than after minutes of work if any phase is unusable."""
+    if not isinstance(given, Exam | list | tuple | np.ndarray):
+        raise InputError(f"Cannot correct a {type(given).__name__}. Give the exam that `read_exam` returns.")
+    exam = given if isinstance(given, Exam) else Exam(list(given))
+    count = len(exam.phases)
+    limits.check_phase_count(count)
+    if settings.reference >= count:
+        raise SettingsError(f"The reference cannot be phase {settings.reference}: the phases are 0 to {count - 1}.")
+    if exam.times_s is not None and len(exam.times_s) != count:
+        raise InputError(f"The exam has {count} phases but {len(exam.times_s)} times. Give one time for each phase.")
+    exam = replace(exam, phases=[as_image(phase, spacing, f"Phase {n}") for n, phase in enumerate(exam.phases)])
+    shifts = [_volume(exam, index).air for index in range(count)]
+    return replace(exam, has_baseline=False, notes=(*exam.notes, NORMALISED)) if any(shifts) else exam
+
+
+def _volume(exam: Exam, index: int) -> Volume:
+    return Volume.of(exam.phases[index], f"Phase {index}")

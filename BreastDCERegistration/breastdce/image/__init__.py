@@ -1,0 +1,1 @@
+"""Grids, maps and pyramids, and the filters and interpolation on them."""

@@ -1,0 +1,129 @@
+"""The stored pixels of frames."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pydicom
+from pydicom import uid
+
+from breastdce.errors import InputError
+from breastdce.io.dicom.read.frames import Frame
+from breastdce.io.volumes.header import read_array
+
+# pydicom tries GDCM first, which ends the whole process when a header and its data disagree.
+_SAFER_DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")
+_SAFER_DECODERS |= dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg") | {uid.RLELossless: "pydicom"}
+_JPEG_FRAMES = {0xC0, 0xC1, 0xC3}  # baseline, extended and lossless
+_JPEG_SEGMENTS = {*_JPEG_FRAMES, 0xC4, 0xDB, 0xDD, *range(0xE0, 0xF0), 0xFE}  # with tables, restarts and comments
+
+
+class Undecodable(Exception):
+    """The pixels of `frame` are damaged."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+
+def stored_type(frame: Frame) -> np.dtype:
+    return np.dtype(f"{'i' if frame.pixels.signed else 'u'}{frame.pixels.bits_allocated // 8}")
+
+
+def by_file(frames: Iterable[Frame]) -> list[list[Frame]]:
+    """The frames of each file in stored order, so that a file is read once, from start to end."""
+    files = defaultdict(list)
+    for frame in frames:
+        files[frame.file].append(frame)
+    return [sorted(own, key=lambda frame: frame.index or 0) for own in files.values()]
+
+
+def stored_pixels(frames: list[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
+    """Each of `frames`, which are one item of `by_file`, with its pixels. Raises `Undecodable`."""
+    decoded = _decoded(frames) if frames[0].pixels.plain is None else _plain(frames)
+    frame = frames[0]
+    try:
+        for frame, values in zip(frames, decoded, strict=True):
+            yield frame, values.reshape(frame.plane.shape)
+    except InputError:
+        raise
+    except Exception as error:  # decoders answer damaged data with errors of every class
+        raise Undecodable(frame) from error
+
+
+def fingerprints(frames: Iterable[Frame]) -> dict[Frame, tuple[int, int]]:
+    """Checksums that tell copies apart from other images. A damaged frame has none."""
+    sums = {}
+    for own in by_file(frame for frame in frames if not frame.truncated):
+        try:
+            for frame, values in stored_pixels(own):
+                data = values.astype(stored_type(frame)).tobytes()
+                sums[frame] = zlib.crc32(data), zlib.adler32(data)
+        except Undecodable:
+            continue
+    return sums
+
+
+def _plain(frames: list[Frame]) -> Iterator[np.ndarray]:
+    file, pixels, dtype = frames[0].file, frames[0].pixels, stored_type(frames[0])
+    unused_bits = pixels.bits_allocated - pixels.bits_stored
+    with file.open() as stream:
+        for frame in frames:
+            rows, columns = frame.plane.shape
+            stream.seek((pixels.plain or range(0)).start + (frame.index or 0) * rows * columns * dtype.itemsize)
+            values = read_array(stream, (rows, columns), dtype)
+            if unused_bits:  # they can hold an overlay, and a sign must be carried into them
+                values <<= unused_bits
+                values >>= unused_bits
+            yield values
+        if file.archive:
+            stream.seek(file.size - 1)
+            stream.read()  # a zip checks a member's checksum at its end
+
+
+def _decoded(frames: list[Frame]) -> Iterator[np.ndarray]:
+    from pydicom.encaps import generate_frames  # here, because Slicer's own pydicom may be older
+    from pydicom.pixels import get_decoder, iter_pixels
+
+    syntax = uid.UID(frames[0].pixels.syntax)
+    advice = "Export the study uncompressed"
+    try:
+        decoder = get_decoder(syntax)
+    except NotImplementedError:
+        raise InputError(f"The images are stored as {syntax.name}, for which there is no decoder. {advice}.") from None
+    if (
+        syntax == uid.JPEGExtended12Bit
+        and frames[0].pixels.bits_stored > 8
+        and "pylibjpeg" not in decoder.available_plugins
+    ):
+        raise InputError(f"The images are stored as 12-bit {syntax.name}, which needs pylibjpeg-libjpeg. {advice}.")
+    if not decoder.is_available:
+        wanted = "; ".join(decoder.missing_dependencies)
+        raise InputError(f"The images are stored as {syntax.name}, and no decoder is installed ({wanted}). {advice}.")
+    with frames[0].file.open() as stream:
+        dataset = pydicom.dcmread(stream, force=True)
+    if syntax in uid.JPEGTransferSyntaxes:
+        for data in generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1)):
+            _check_jpeg(data, frames[0])
+    plugin = _SAFER_DECODERS.get(syntax, "")
+    plugin = plugin if plugin in decoder.available_plugins else ""
+    yield from iter_pixels(dataset, indices=[frame.index or 0 for frame in frames], decoding_plugin=plugin)
+
+
+def _check_jpeg(data: bytes, frame: Frame) -> None:
+    """Only GDCM decodes lossless JPEG, so the segments before the scan must be whole and agree with the header."""
+    at, sizes = 2, []
+    while data[at : at + 2] != b"\xff\xda":
+        lead, marker, length = struct.unpack_from(">BBH", data, at)
+        if lead != 0xFF or marker not in _JPEG_SEGMENTS or length < 2:
+            raise ValueError("broken JPEG segment")
+        if marker in _JPEG_FRAMES:
+            sizes.append(struct.unpack_from(">BHHB", data, at + 4))
+        at += 2 + length
+    ((precision, rows, columns, components),) = sizes
+    fits = 2 <= precision <= frame.pixels.bits_allocated <= 16
+    if data[:2] != b"\xff\xd8" or not fits or (rows, columns, components) != (*frame.plane.shape, 1):
+        raise ValueError("the JPEG data is not what the header describes")

@@ -1,0 +1,1 @@
+"""From frames to the phases of one exam."""

@@ -1,0 +1,174 @@
+"""Choosing the exam among the sets of phases, and saying why everything else was left out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from breastdce.errors import InputError
+from breastdce.io.dicom.select.sets import WHOLE_EXAM_PHASES, PhaseSet, difference, sets_of
+from breastdce.io.dicom.select.volumes import Stack
+from breastdce.io.found import Candidate, Found, LeftOut, letter, listed
+from breastdce.io.options import Choices
+
+ULTRAFAST_STEP_S = 25.0
+_DIXON_ORDER = {"in-phase": 1, "opposed-phase": 2, "fat": 3}
+
+
+def choose(stacks: Sequence[Stack], choices: Choices, found: Found) -> PhaseSet | None:
+    """The exam, or None with the reason in `found.problem`. Fills in the candidates and what was left out."""
+    sets = sets_of([stack for stack in stacks if not stack.first.kind.exclusion])
+    exams = {letter(index): each for index, each in enumerate(s for s in sets if len(s.timeline.volumes) > 1)}
+    labels = _labels(exams)
+    chosen = None
+    if choices.letter:
+        if choices.letter not in exams:
+            raise InputError(f"There is no candidate {choices.letter}. The study has: {_options(labels) or 'none'}.")
+        chosen = exams[choices.letter]
+    elif choices.series:
+        chosen = _named_series(stacks, choices.series, found)
+    elif exams:
+        chosen = _best(exams, labels, found)
+    else:
+        found.problem = _no_exam(stacks, sets)
+    used = set(chosen.stacks if chosen else ())
+    found.candidates = [
+        Candidate(key, labels[key], set(each.stacks) == used, each.first.series.patient_id)
+        for key, each in exams.items()
+    ]
+    rivals = {stack: key for key, each in exams.items() for stack in each.stacks}
+    for stack in sorted(stacks, key=lambda stack: (stack.first.series.study, stack.first.series.number or 0)):
+        if stack not in used and (chosen or stack not in rivals):
+            kind = f" ({stack.first.kind.text})" if stack.first.kind.text else ""
+            key = rivals.get(stack, "")
+            reason = "not among the series asked for" if choices.series else _reason(stack, chosen, key, exams.get(key))
+            found.left_out.append(LeftOut(f"{stack.first.series}{kind}", stack.first.kind.exclusion or reason))
+    return chosen
+
+
+def _drawbacks(exam: PhaseSet) -> dict[str, float]:
+    """What speaks against a set, weightiest first."""
+    kind, timeline = exam.first.kind, exam.timeline
+    return {
+        "it is a single slice": timeline.volumes[0].grid.shape[0] == 1,
+        "it has only two phases": len(timeline.volumes) < WHOLE_EXAM_PHASES,
+        "it is a 2D sequence": exam.first.protocol.dimensions == "2D",
+        "it is not the Dixon water image": _DIXON_ORDER.get(kind.dixon, 0),
+        "it is ultrafast": bool(timeline.times_s and np.median(np.diff(timeline.times_s)) < ULTRAFAST_STEP_S),
+        "the scanner has already registered it": "MOCO" in kind.tokens,
+        "it is the unfiltered copy": "ORIG" in kind.tokens,
+        "it is a derived copy": "DERIVED" in kind.tokens and not kind.dixon,
+        "there is a Dixon water image": not kind.dixon,
+        "it is a later echo": kind.echo,
+        "it is the copy without distortion correction": "ND" in kind.tokens,
+    }
+
+
+def _rank(exam: PhaseSet, rivals: Sequence[PhaseSet]) -> tuple[float, ...]:
+    """Echoes of one series that carry no number are ranked by their echo time."""
+    echo_ms = exam.first.protocol.echo_ms or 0
+    own = exam.first.series
+    later_echo = any(each.first.series == own and (each.first.protocol.echo_ms or 0) < echo_ms for each in rivals)
+    return *_drawbacks(exam).values(), later_echo
+
+
+def _leaders(exams: Sequence[PhaseSet]) -> list[PhaseSet]:
+    """The best of each study; more than one where nothing decides between them."""
+    leaders = []
+    for study in dict.fromkeys(exam.first.series.study for exam in exams):
+        own = [exam for exam in exams if exam.first.series.study == study]
+        ranks = [_rank(exam, own) for exam in own]
+        leaders += [exam for exam, rank in zip(own, ranks, strict=True) if rank == min(ranks)]
+    return leaders
+
+
+def _best(exams: dict[str, PhaseSet], labels: dict[str, str], found: Found) -> PhaseSet | None:
+    leaders = _leaders(list(exams.values()))
+    keys = [key for key, exam in exams.items() if exam in leaders]
+    if len(leaders) > 1:
+        options = _options({key: labels[key] for key in keys})
+        found.problem = (
+            f"The input holds {len(leaders)} dynamic exams, and nothing says which is meant. {options}. "
+            f"Choose one by its letter, as in --series {keys[0]}; `breastdce inspect` shows more."
+        )
+        return None
+    if len(exams) > 1:
+        others = _options({key: label for key, label in labels.items() if key != keys[0]})
+        found.notes.append(
+            f"Of {len(exams)} dynamic sets, {keys[0]} was chosen: {labels[keys[0]]}. "
+            f"For another, give its letter to --series. {others}."
+        )
+    return leaders[0]
+
+
+def _named_series(stacks: Sequence[Stack], wanted: Sequence[str], found: Found) -> PhaseSet | None:
+    """The user's series are the exam, whatever our rules say of them. Of each, the best kind of image is taken."""
+    picked: list[Stack] = []
+    for name in wanted:
+        own = [stack for stack in stacks if name in (str(stack.first.series.number), stack.first.series.uid)]
+        if not own:
+            numbers = sorted({stack.first.series.number or 0 for stack in stacks})
+            raise InputError(
+                f"--series has {name!r}, but the series with MR images are {listed(numbers, most=30) or 'none'}. "
+                "Give series numbers, or one candidate's letter."
+            )
+        leaders = _leaders(sets_of([stack for stack in own if not stack.first.kind.exclusion] or own))
+        picked += [stack for each in leaders for stack in each.stacks if stack not in picked]
+        if len(leaders) > 1 or len({stack.first.series.study for stack in picked}) > 1:
+            found.problem = (
+                f"Series {name} holds several stacks, or belongs to several studies or another one. "
+                "Choose a candidate by its letter instead; `breastdce inspect` lists them."
+            )
+            return None
+    for stack in picked:
+        if stack.first.kind.exclusion:
+            found.notes.append(f"On request, {stack.first.series} is used, though it is {stack.first.kind.exclusion}.")
+        elif differing := difference(picked[0], stack):
+            found.notes.append(f"On request, {stack.first.series} is used, though its {differing} differs.")
+    return PhaseSet(picked, in_given_order=True)
+
+
+def _labels(exams: dict[str, PhaseSet]) -> dict[str, str]:
+    """Patients and studies are numbered, not named, since these labels go into messages."""
+    studies = list(dict.fromkeys(exam.first.series.study for exam in exams.values()))
+    patients = list(dict.fromkeys(study[:2] for study in studies))
+    labels = {}
+    for key, exam in exams.items():
+        study = exam.first.series.study
+        owner = f"patient {patients.index(study[:2]) + 1}, " * (len(patients) > 1)
+        labels[key] = owner + f"study {studies.index(study) + 1}, " * (len(studies) > len(patients)) + str(exam)
+    return labels
+
+
+def _options(labels: dict[str, str], most: int = 8) -> str:
+    options = [f"{key}: {label}" for key, label in labels.items()]
+    return "; ".join(options[:most] + [f"and {len(options) - most} more"] * (len(options) > most))
+
+
+def _no_exam(stacks: Sequence[Stack], sets: Sequence[PhaseSet]) -> str:
+    if stacks and all(stack.first.kind.exclusion == "our own export" for stack in stacks):
+        return (
+            "The input holds only series that breastdce exported. Give the original study, or name them with --series."
+        )
+    if len(sets) == 1 and len(stacks) == 1:
+        return (
+            f"The input holds only one phase ({sets[0].first.series}), and motion correction needs at least two. "
+            "Give the folder of the whole study."
+        )
+    return (
+        "No dynamic series was found: no T1-weighted scan has more than one phase. `breastdce inspect` says why each "
+        "series was left out. Give the whole study, or name the phases' series with --series."
+    )
+
+
+def _reason(stack: Stack, chosen: PhaseSet | None, key: str, rival: PhaseSet | None) -> str:
+    if stack.first.kind.exclusion or chosen is None:
+        return "only one phase, and no other series was acquired like it"
+    if stack.first.series.study != chosen.first.series.study:
+        return "of another patient or study"
+    if rival:
+        ours = _drawbacks(chosen)
+        drawback = next((text for text, value in _drawbacks(rival).items() if value > ours[text]), "it is a later echo")
+        return f"part of candidate {key}; {drawback}"
+    return f"only one phase, whose {difference(chosen.stacks[0], stack) or 'grid or name'} differs from the exam's"

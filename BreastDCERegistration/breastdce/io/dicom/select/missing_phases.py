@@ -1,0 +1,84 @@
+"""Whether something that was left out of the exam may be one of its phases."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from breastdce.io import names
+from breastdce.io.dicom.read.frames import NoFrames, Series
+from breastdce.io.dicom.select.volumes import Stack, Volume
+from breastdce.io.files import File
+from breastdce.io.found import Found, counted
+
+SAME_SIZE = 0.1  # relative
+
+
+def _is_related(series: Series, volumes: list[Volume]) -> bool:
+    """Whether it is one of the exam's series, or is named like one in the same study."""
+    return any(
+        series.uid == own.uid
+        or (series.study == own.study and names.family(series.description) == names.family(own.description))
+        for own in {volume.first.series for volume in volumes}
+    )
+
+
+def weigh_near_misses(stacks: list[Stack], volumes: list[Volume], found: Found) -> None:
+    """A single volume that belongs to the exam by name, but was acquired otherwise, may be its baseline."""
+    used = {volume.stack for volume in volumes}
+    others = [stack for stack in stacks if stack not in used and not stack.first.kind.exclusion]
+    alike = Counter((stack.first.kind, stack.first.protocol._replace(repetition_ms=None)) for stack in others)
+    for stack in others:
+        first = stack.first
+        alone = len(stack.volumes) == 1 and alike[first.kind, first.protocol._replace(repetition_ms=None)] == 1
+        if alone and first.series.description and _is_related(first.series, volumes):
+            found.baseline_in_doubt = True
+            found.notes.append(
+                f"A volume of {first.series} is named like the exam but was acquired otherwise, and was left out. "
+                "If it is a phase, list all the exam's series with --series."
+            )
+
+
+def weigh_damage(others: Sequence[NoFrames], volumes: list[Volume], found: Found) -> None:
+    """A lost slice shows as a gap. A lost phase shows only in that enough files to hold it could not be read."""
+    files = [{frame.file for frame in volume.slices.values()} for volume in volumes]
+    damaged = [each for each in others if each.damaged]
+    disguised = _count_alike([each.unrecognised for each in others if each.unrecognised], files)
+    if not (damaged or disguised):
+        return
+    found.skipped_files -= disguised
+    unread = f"{counted(len(damaged) + disguised, 'DICOM file')} could not be read"
+    suspects = disguised + sum(not each.series or _is_related(each.series, volumes) for each in damaged)
+    if found.problem:
+        found.problem += f" Also, {unread}."
+    elif any(suspects >= len(own) for own in files):
+        found.problem = (
+            f"{unread}, being truncated or damaged, and may hold a phase of the exam. "
+            "Export the study again, or remove what is damaged to go on without it."
+        )
+    else:
+        found.notes.append(f"{unread}, being truncated or damaged.")
+
+
+def _count_alike(strays: Sequence[File], phases: Sequence[set[File]]) -> int:
+    """How many are named like a phase's file but for the numbers, or have its ending and about its size."""
+    if not strays:
+        return 0
+    patterns = {_pattern(file) for files in phases for file in files}
+    samples = {(_pattern(file).suffix, file.size) for file in (min(own, key=lambda f: f.path) for own in phases)}
+
+    def is_alike(stray: File) -> bool:
+        pattern = _pattern(stray)
+        sizes = [size for suffix, size in samples if suffix == pattern.suffix and not stray.name.startswith(".")]
+        try:
+            return pattern in patterns or any(abs(stray.size - size) <= SAME_SIZE * size for size in sizes)
+        except OSError:  # a broken link
+            return False
+
+    return sum(map(is_alike, strays))
+
+
+def _pattern(file: File) -> PurePath:
+    return PurePath(re.sub(r"[0-9a-f]*[0-9][0-9a-f]*", "#", file.name.lower()))

@@ -1,0 +1,96 @@
+"""The study that an export is filed under, and each phase's place in it."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from breastdce.errors import InputError
+from breastdce.exam import DicomSource, Exam
+from breastdce.image.grid import Grid
+from breastdce.io.dicom.read.frames import quietly
+from breastdce.io.dicom.read.sources import OF_STUDY, dicom_source, tags_of
+from breastdce.io.dicom.read.times import DAY_S, clock_s, date_of
+from breastdce.io.dicom.study import last_series_number, scan
+from breastdce.io.dicom.write.derived import new_uid
+from breastdce.io.files import Paths, list_files
+from breastdce.io.reading import read_exam
+from breastdce.progress import Progress
+
+SAME_IMAGE_CORRELATION = 0.9999
+SAMPLES_PER_AXIS = 24
+
+
+def filed_sources(exam: Exam, study: Paths | None, reference: int) -> list[DicomSource]:
+    """For each phase, what its images inherit. The study and frame of reference are the reference phase's."""
+    sources = list(exam.dicom)
+    if study is not None or len(sources) != len(exam.phases):
+        identity = study_identity(study)
+        sources = _matching_sources(exam, study) or [identity] * len(exam.phases)
+    of_reference = sources[reference].header
+    shared = {key: of_reference.get(key, "") for key in (*OF_STUDY, "PositionReferenceIndicator")}
+    shared |= {key: of_reference.get(key) or new_uid() for key in ("StudyInstanceUID", "FrameOfReferenceUID")}
+    starts = _starts(sources[0].header, exam.times_s) if exam.times_s is not None else [{}] * len(sources)
+    return [replace(each, header=each.header | shared | start) for each, start in zip(sources, starts, strict=True)]
+
+
+def study_identity(study: Paths | None) -> DicomSource:
+    """The patient and study of some DICOM files, with no claim about their images."""
+    if study is None:
+        raise InputError(
+            "The exam was not read from DICOM, so the export has no patient or study to belong to. "
+            "Name the DICOM study with --dicom-study."
+        )
+    with ExitStack() as open_zips, quietly():
+        frames, others = scan(list_files(study, open_zips).files, Progress())
+        count = len({frame.series.study for frame in frames})
+        if count != 1:
+            raise InputError(f"--dicom-study holds MR images of {count} studies. Give the folder of exactly one.")
+        header = dicom_source(tags_of(frames[:1])[0], [], 0).header
+    identity = {key: value for key, value in header.items() if key in OF_STUDY}
+    return DicomSource(identity, (), last_series_number(frames, others, frames[0]))
+
+
+def _matching_sources(exam: Exam, study: Paths | None) -> list[DicomSource]:
+    """The study's own phases, if each of ours is one of them, whatever its axis order or scale."""
+    with suppress(InputError):  # a study with no readable dynamic exam still gives the patient
+        theirs = read_exam(study or ())
+        matches = [_same_image(phase, theirs.phases) for phase in exam.phases]
+        if None not in matches:
+            return [theirs.dicom[match or 0] for match in matches]
+    return []
+
+
+def _same_image(image: sitk.Image, others: Sequence[sitk.Image]) -> int | None:
+    grid = Grid.of(image)
+    sparse = grid.cropped(tuple(slice(None, None, count // SAMPLES_PER_AXIS + 1) for count in grid.shape))
+    points = sparse.image(np.zeros(sparse.shape, np.uint8))
+    samples = [
+        sitk.GetArrayFromImage(sitk.Resample(each, points, interpolator=sitk.sitkNearestNeighbor)).ravel()
+        for each in (image, *others)
+    ]
+    with np.errstate(all="ignore"):
+        correlations = np.nan_to_num(np.corrcoef(samples)[0, 1:])
+    return int(np.argmax(correlations)) if correlations.max() > SAME_IMAGE_CORRELATION else None
+
+
+def _starts(first: dict[str, str], times_s: Sequence[float]) -> list[dict[str, str]]:
+    """Acquisition times that differ as the phases' times do, wherever those came from.
+
+    They count from the first phase's acquisition time or, without one, from the study's.
+    """
+    origin_s = clock_s("", first.get("AcquisitionTime", ""))
+    origin_s = clock_s("", first.get("StudyTime", "")) or 0.0 if origin_s is None else origin_s
+    day = date_of(first.get("AcquisitionDate", "")) or date_of(first.get("StudyDate", ""))
+    starts = []
+    for time_s in times_s:
+        days, rest_s = divmod(origin_s + time_s - times_s[0], DAY_S)
+        time = (datetime.datetime.min + datetime.timedelta(seconds=rest_s)).strftime("%H%M%S.%f")
+        date = (day + datetime.timedelta(days)).isoformat().replace("-", "") if day else ""
+        starts.append({"AcquisitionDate": date, "AcquisitionTime": time})
+    return starts

@@ -1,0 +1,131 @@
+"""What two images say about the motion between them, once uptake has been allowed for.
+
+Like Zheng 2007 we take the uptake out before comparing. In place of a graph-cut map, a local offset and gain
+explain it, and whatever they leave unexplained lowers the weight of that place. All statistics are kept for cells
+of about 2 x 2 x 2 voxels, so each step reads the voxels once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from breastdce._runtime.threads import in_parallel, side_by_side, slabs
+from breastdce.image.map import Map
+from breastdce.image.pyramid import Pyramid
+from breastdce.image.separable import along_axes, blur_matrices, by_slab
+from breastdce.registration.combined.brightness import Brightness
+from breastdce.registration.combined.cells import Cells, Moments
+from breastdce.registration.optimize.data_term import Blocks, DataTerm, symmetric
+from breastdce.transform.bspline import SplineField, cofactors
+from breastdce.transform.warp import warp
+
+F32 = np.float32
+
+CELL_VOX = 2
+OFFSET_VOX = 1.6  # the sigma of the local offset; what is finer than this is the detail that gets registered
+WINDOW_VOX = 2.1  # the sigma of the local gain and of the local misfit
+GAIN_PRIOR = 6.0  # detail needs this many times the noise's variance to move the gain halfway from the usual one
+WIDEST_GAIN = 3.0
+LEAST_MISFIT = 0.3  # of the noise's variance
+MODEL_ERROR = 0.02  # of the detail's variance: no edge is trusted to be matched better than this
+DEGREES_OF_FREEDOM = 4.0  # of the Student-t weights
+DISTRUST = 6.0  # how fast the weight falls with the squared uptake nearby
+ENHANCING = 0.4  # uptake above this marks tissue whose volume is guarded
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    term: DataTerm
+    tissue: Map  # the share of each block that is not air
+    enhancing: Map  # and the share that takes up contrast strongly
+
+
+class UptakeModel:
+    """Two images at one resolution. Either may be the more enhanced, and their intensity scales may differ."""
+
+    def __init__(self, fixed: Pyramid, moving: Pyramid, voxel_mm: float, priority: Map) -> None:
+        """`priority` scales the weight of each place."""
+        self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
+        grid, self.slicewise = self._fixed.grid, fixed.slicewise
+        self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
+        self._offset, self._window = (
+            blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2))
+            for on, width in ((grid, OFFSET_VOX), (self._cells.grid, WINDOW_VOX))
+        )
+        self._fixed_detail = self._detail(self._fixed.values)
+        self._priority = priority.on(self._cells.grid)
+
+    def evidence(self, field: SplineField, alignment: float) -> Evidence:
+        """The images' pull on `field`. For `alignment`, see the `mix` of `Cells.moments`."""
+        moved, valid = warp(self._moving, field)
+        if not self._fixed.whole:
+            valid *= self._fixed.valid
+        details = self._fixed_detail, self._detail(moved)
+        moments = self._cells.moments((self._fixed.values, moved), details, valid, alignment)
+        blocks = Blocks(self._cells.grid, field)
+
+        brightness, near = side_by_side(
+            lambda: Brightness(moments, self._cells), lambda: along_axes(moments.products[:3], self._window)
+        )
+        (gain, precision), darkening, trust = side_by_side(
+            lambda: self._fit(moments, near, brightness.usual_ratio),
+            lambda: brightness.darkening(self._priority, blocks),
+            lambda: self._priority / (1 + DISTRUST * along_axes(brightness.uptake**2, self._window)),
+        )
+        weight = gain * precision * trust
+        hessian, gradient, shares = side_by_side(
+            lambda: _without_negative_curvature(blocks.sums(weight * moments.slope_by_slope)),
+            lambda: blocks.sums(weight * (moments.slope_by_moved - gain * moments.slope_by_fixed)),
+            lambda: blocks.sums(np.array([brightness.tissue, brightness.uptake > ENHANCING])),
+        )
+        # The products of slopes took the share `alignment` from the moved image, on its own intensity scale.
+        hessian *= brightness.usual_ratio / (1 - alignment + alignment * brightness.usual_ratio)
+        term = _term(field, blocks, hessian + darkening[0], gradient + darkening[1])
+        return Evidence(term, *(Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares))
+
+    def _detail(self, values: np.ndarray) -> np.ndarray:
+        detail, offset_in = np.empty_like(values), by_slab(values, self._offset)
+        in_parallel(lambda s: np.subtract(values[s], offset_in(s), out=detail[s]), slabs(len(values), values[0].size))
+        return detail
+
+    def _fit(self, moments: Moments, near: np.ndarray, usual: np.float32) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell: the gain from fixed to moved detail, and one over the variance of what that leaves.
+
+        `near` holds the local means of the first three of `moments.products`.
+        """
+        count, fixed_fixed, fixed_moved, moved_moved = moments.products
+        count_near = near[0] + F32(1e-3)
+        variance, covariance = near[1:] / count_near
+        noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-30)
+        gain = (covariance + usual * GAIN_PRIOR * noise) / (variance + GAIN_PRIOR * noise)
+        np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
+
+        squares = np.maximum(moved_moved - gain * (2 * fixed_moved - gain * fixed_fixed), 0)
+        expected = along_axes(squares, self._window) / count_near + usual**2 * (
+            LEAST_MISFIT * noise + MODEL_ERROR * variance
+        )
+        spread = (DEGREES_OF_FREEDOM * expected + squares / (count + F32(1e-3))) / (DEGREES_OF_FREEDOM + 1)
+        return gain, 1 / spread
+
+
+def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:
+    """Slopes were taken on the fixed grid, but the field steps in the moving image, where tissue has turned."""
+    jacobian = field.jacobian(blocks.centres_mm)
+    turn = cofactors(jacobian)
+    turn /= np.maximum((turn[0] * jacobian[0]).sum(0), 0.3)  # the inverse, transposed; kept finite near a fold
+    hessian = np.einsum("ac...,bc...->ab...", np.einsum("ab...,bc...->ac...", turn, hessian), turn)
+    return DataTerm(field, blocks.centres_mm, hessian, np.einsum("ab...,b...->a...", turn, gradient))
+
+
+def _without_negative_curvature(entries: np.ndarray) -> np.ndarray:
+    """Symmetric matrices from their six entries, each raised along its diagonal until no eigenvalue is negative."""
+    mean = entries[:3].mean(0)
+    (a, b, c), (d, e, f) = entries[:3] - mean, entries[3:]
+    # The trigonometric solution of the characteristic cubic, many times faster than a library call for each matrix.
+    radius = np.sqrt((a * a + b * b + c * c + 2 * (d * d + e * e + f * f)) / 6) + F32(1e-10)
+    determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
+    angle = np.arccos(np.clip(determinant / (2 * radius**3), -1, 1)) / 3
+    entries[:3] -= np.minimum(mean + 2 * radius * np.cos(angle + F32(2 * np.pi / 3)), 0)
+    return symmetric(entries)

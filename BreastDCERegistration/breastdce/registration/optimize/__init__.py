@@ -1,0 +1,1 @@
+"""The Gauss-Newton solver, and the terms that several methods give it."""

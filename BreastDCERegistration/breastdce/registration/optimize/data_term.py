@@ -1,0 +1,113 @@
+"""What the images say about the motion, as a term for the solver."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from breastdce._runtime.compiled import kernel
+from breastdce._runtime.threads import in_parallel, slabs
+from breastdce.image.grid import Grid
+from breastdce.image.separable import along_axes, transposed
+from breastdce.transform.bspline import Positions, SplineField
+
+F32 = np.float32
+
+
+class Blocks:
+    """A working grid cut into blocks so small that a step of the field is nearly constant within each."""
+
+    def __init__(self, grid: Grid, field: SplineField, per_knot: float = 2) -> None:
+        sizes = [max(1, round(a.knot_mm / per_knot / s)) for a, s in zip(field.axes, grid.spacing_mm, strict=True)]
+        self.of_voxel = [np.arange(count) // size for count, size in zip(grid.shape, sizes, strict=True)]
+        self.centres_mm = [
+            np.bincount(block, at_mm) / np.bincount(block)
+            for block, at_mm in zip(self.of_voxel, grid.positions_in(field.grid), strict=True)
+        ]
+        self.shape, self.sizes = tuple(len(centres) for centres in self.centres_mm), sizes
+        origin_lps = grid.index_to_lps((np.array(sizes) - 1) / 2)
+        self.grid = Grid(self.shape, grid.spacing_mm * sizes, origin_lps, grid.axes_lps)  # the last may be cut short
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """The sum of `values` over each block."""
+        members = [
+            np.arange(count)[:, None] == of_voxel for count, of_voxel in zip(self.shape, self.of_voxel, strict=True)
+        ]
+        return along_axes(values, [member.astype(F32) for member in members])
+
+    def normal_equations(
+        self, slope: np.ndarray, residual: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each block's share of the sum of `weight * (residual + slope . step)**2`, as `DataTerm` takes it.
+
+        `slope` is `(3, k, j, i)`, per mm. All arrays are float32 and contiguous.
+        """
+        sums = np.empty((9, *self.shape), F32)
+        depth, height, width = self.sizes
+        in_parallel(
+            lambda part: _pool(slope, residual, weight, depth, height, width, part.start, part.stop, sums),
+            slabs(self.shape[0], depth * residual[0].size),
+        )
+        return symmetric(sums[:6]), sums[6:]
+
+
+class DataTerm:
+    """The energy `2 gradient . step + step . hessian . step`, summed over a lattice of points.
+
+    `hessian` is `(3, 3, k, j, i)` and `gradient` is `(3, k, j, i)`.
+    """
+
+    def __init__(self, field: SplineField, at_mm: Positions, hessian: np.ndarray, gradient: np.ndarray) -> None:
+        self._bases = field.bases(at_mm)
+        self._hessian = np.ascontiguousarray(hessian, F32)
+        self.gradient = along_axes(gradient, transposed(self._bases))
+        self.diagonal = along_axes(hessian[[0, 1, 2], [0, 1, 2]], [basis.T**2 for basis in self._bases])
+
+    @classmethod
+    def of_targets(cls, field: SplineField, at_mm: Positions, targets_mm: np.ndarray, weight: np.ndarray) -> Self:
+        """The sum of `weight * |u - target|**2` over the lattice (Hayton 1999, Eq 11)."""
+        misses_mm = along_axes(field.coefficients, field.bases(at_mm)) - targets_mm
+        return cls(field, at_mm, np.multiply.outer(np.eye(3, dtype=F32), weight), weight * misses_mm)
+
+    def apply(self, step: np.ndarray) -> np.ndarray:
+        pull = np.einsum("ab...,b...->a...", self._hessian, along_axes(step, self._bases))
+        return along_axes(pull, transposed(self._bases))
+
+
+def symmetric(entries: np.ndarray) -> np.ndarray:
+    """`(3, 3, ...)` matrices from their entries kk, jj, ii, kj, ki and ji."""
+    return entries[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
+
+
+@kernel
+def _pool(
+    slope: np.ndarray,
+    residual: np.ndarray,
+    weight: np.ndarray,
+    depth: int,
+    height: int,
+    width: int,
+    first: int,
+    stop: int,
+    sums: np.ndarray,
+) -> None:
+    """Sum the six distinct products of slopes, and the three of slope and residual, over layers of blocks."""
+    slices, rows, columns = residual.shape
+    line = np.empty((9, columns), F32)
+    for layer in range(first, stop):
+        for band in range(sums.shape[2]):
+            line.fill(0)
+            for k in range(layer * depth, min((layer + 1) * depth, slices)):
+                for j in range(band * height, min((band + 1) * height, rows)):
+                    for entry in range(9):
+                        left = slope[(0, 1, 2, 0, 0, 1, 0, 1, 2)[entry], k, j]
+                        right = slope[(0, 1, 2, 1, 2, 2)[entry], k, j] if entry < 6 else residual[k, j]
+                        for i in range(columns):
+                            line[entry, i] += weight[k, j, i] * left[i] * right[i]
+            for entry in range(9):
+                for block in range(sums.shape[3]):
+                    total = F32(0)
+                    for i in range(block * width, min((block + 1) * width, columns)):
+                        total += line[entry, i]
+                    sums[entry, layer, band, block] = total

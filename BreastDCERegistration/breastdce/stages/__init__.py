@@ -1,1 +1,0 @@
-"""The steps that the methods are made of."""
