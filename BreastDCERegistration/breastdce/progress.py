@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from breastdce.errors import Cancelled
 
@@ -22,12 +23,18 @@ class Progress:
 
     def __call__(self, fraction: float, message: str = "") -> None:
         """Report the fraction of this stage that is done. Raises `Cancelled` if the caller wants to stop."""
-        if self.callback is not None and self.callback(self._overall(fraction), self._labelled(message)) is False:
+        answer = self.callback and self.callback(self._overall(fraction), self._labelled(message))
+        if getattr(answer, "tolist", lambda: answer)() is False:  # numpy's False too, but no 0 that a write returns
             raise Cancelled("Cancelled.")
 
     def part(self, start: float, end: float, label: str = "") -> Progress:
         """The share of a sub-stage that runs from fraction `start` to `end` of this one."""
         return Progress(self.callback, self._overall(start), self._overall(end), self._labelled(label))
+
+    def parts(self, works: Sequence[float]) -> list[Progress]:
+        """The shares of sub-stages that run in turn, each in proportion to its work."""
+        ends = list(accumulate(works, initial=0))
+        return [self.part(start / ends[-1], end / ends[-1]) for start, end in pairwise(ends)]
 
     def _overall(self, fraction: float) -> float:
         return self.start + fraction * (self.end - self.start)

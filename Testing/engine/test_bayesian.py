@@ -12,7 +12,7 @@ from breastdce.image.pyramid import Pyramid
 from breastdce.phantom import TINY, make_phantom
 from breastdce.progress import Progress
 from breastdce.registration.bayesian import recipe as bayesian
-from breastdce.registration.bayesian.search import search
+from breastdce.registration.combined.recipe import CAPTURE, CAPTURE_SETTINGS
 from breastdce.settings import Settings
 from breastdce.settings.bayesian import SIMILARITIES, BayesianSettings
 
@@ -56,8 +56,13 @@ def test_every_measure_registers_a_slice(similarity):
 @pytest.mark.parametrize("seed", range(2))
 def test_25_mm_is_captured(seed):
     phantom = make_phantom(seed, phases=2, motion_mm=25, shape=(36, 60, 60), spacing_mm=2.5, breasts="left")
-    assert mean_error_mm(phantom, search(*pyramids(phantom))) < 4  # well within a voxel of the 6 mm level
-    assert mean_error_mm(phantom, bayesian.estimate(*pyramids(phantom), Settings(), Progress(), rough=True).motion) < 1
+    assert (
+        mean_error_mm(phantom, bayesian.search(*pyramids(phantom), [CAPTURE], CAPTURE_SETTINGS, Progress())) < 4
+    )  # well within a voxel of the 6 mm level
+    assert (
+        mean_error_mm(phantom, bayesian.estimate(*pyramids(phantom), Settings(), Progress(), coarse_only=True).motion)
+        < 1
+    )
 
 
 def test_thick_slices_each_get_their_own_motion():

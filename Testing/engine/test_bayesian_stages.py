@@ -9,7 +9,7 @@ from breastdce.image.grid import Grid
 from breastdce.progress import Progress
 from breastdce.registration.bayesian import relaxation, similarity
 from breastdce.registration.bayesian.lattice import Lattice
-from breastdce.registration.bayesian.peaks import summits
+from breastdce.registration.bayesian.peaks import subvoxel_peaks
 from breastdce.settings.bayesian import SIMILARITIES
 from naive import bayesian as naive
 
@@ -112,7 +112,7 @@ def test_the_summit_of_quadratic_scores_is_found_below_the_voxel(summit_vox):
     curvature = np.array([[2, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 1.5]])
     scores = 50 - np.einsum("...a,ab,...b", offsets, curvature, offsets).T / 2
     scores = np.multiply.outer(scores, np.ones(lattice.nodes.shape))
-    displacement_mm, weight = summits(scores, relaxation.most_probable(scores), lattice)
+    displacement_mm, weight = subvoxel_peaks(scores, relaxation.most_probable(scores), lattice)
     assert_allclose(displacement_mm[:, 0, 0, 0], summit_vox * lattice.grid.spacing_mm, atol=0.04)
     assert np.trace(weight).mean() == pytest.approx(3)
 
@@ -120,5 +120,5 @@ def test_the_summit_of_quadratic_scores_is_found_below_the_voxel(summit_vox):
 def test_a_node_on_an_edge_has_almost_no_weight_along_it():
     lattice = lattice_of((1, 9, 9))
     scores = np.broadcast_to(9 - np.arange(-2, 3.0)[:, None, None, None] ** 2, (1, 5, 5, *lattice.nodes.shape))
-    _, weight = summits(scores, relaxation.most_probable(scores), lattice)
+    _, weight = subvoxel_peaks(scores, relaxation.most_probable(scores), lattice)
     assert weight[1, 1].max() < 0.02 * weight[2, 2].min()

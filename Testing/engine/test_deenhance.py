@@ -127,16 +127,16 @@ def test_the_deenhanced_image_looks_like_the_pre_contrast_one():
     assert len(np.unique(register(case, levels=4).enhancement.values)) <= 4 + 1
 
 
-@pytest.mark.parametrize("rough", [False, True])
-def test_it_works_with_the_enhanced_image_fixed(rough):
+@pytest.mark.parametrize("coarse_only", [False, True])
+def test_it_works_with_the_enhanced_image_fixed(coarse_only):
     case = phantom()
     pre, post = (Pyramid(values, case.grid) for values in arrays(case))
-    found = deenhance.estimate(post, pre, Settings(), Progress(), rough=rough)
+    found = deenhance.estimate(post, pre, Settings(), Progress(), coarse_only=coarse_only)
     forward_mm = case.displacement_mm(1)[:, breast(case)]
     ends = np.float32(np.nonzero(breast(case)) + forward_mm / case.grid.spacing_mm[:, None])
     backward_mm = [sample(part, ends) for part in found.motion.on(case.grid)]
     assert np.linalg.norm(forward_mm + backward_mm, axis=0).mean() < 0.4
-    if not rough:
+    if not coarse_only:
         assert -1 < found.enhancement.values.min() < -0.5
 
 
@@ -209,7 +209,9 @@ def test_rounds_stop_once_they_converge():
     pair = [Pyramid(values, case.grid) for values in arrays(case)]
 
     def count(**changes):
-        return len(list(deenhance.fields(*pair, settings(**changes).deenhance, Progress()))) - 1
+        fields = []
+        deenhance.motion_of(*pair, settings(**changes).deenhance, Progress(), on_round=fields.append)
+        return len(fields) - 1
 
     assert count(rounds=3, tolerance_mm=0) == 2 * 3
     assert count(rounds=50) < 20

@@ -28,7 +28,7 @@ def oblique_grid(rng, shape=(9, 14, 17)):
 def random_field(rng, grid, size_mm=1.0, knot_mm=9.0, **options):
     field = SplineField.zero(grid, spline_axes(grid, knot_mm, **options))
     coefficients = size_mm * rng.standard_normal(field.coefficients.shape, np.float32)
-    coefficients[[axis.slicewise for axis in field.axes]] = 0
+    coefficients[field.slicewise] = 0
     return field.with_coefficients(coefficients)
 
 
@@ -79,7 +79,7 @@ def test_a_saved_transform_moves_every_voxel_as_the_field_does(tmp_path_factory,
     rng = np.random.default_rng(seed)
     grid = oblique_grid(rng, (depth, 14, 17))
     field, path = random_field(rng, grid, degree=degree, slicewise=slicewise), tmp_path_factory.mktemp("t") / "t.tfm"
-    sitk.WriteTransform(field.transform(), path)
+    sitk.WriteTransform(field.to_itk(), path)
     like = grid.image(np.zeros(grid.shape, np.uint8))
     geometry = like.GetSize(), like.GetOrigin(), like.GetSpacing(), like.GetDirection()
     found = sitk.TransformToDisplacementField(sitk.ReadTransform(path), sitk.sitkVectorFloat64, *geometry)
@@ -118,7 +118,7 @@ def test_resampling_between_grids_equals_itks(seed):
     values, field = 10 + rng.random(moving.shape, np.float32), random_field(rng, fixed)
     moved, inside = resample(values, moving, field)
     like = fixed.image(moved)
-    expected = sitk.GetArrayFromImage(sitk.Resample(moving.image(values), like, field.transform(), sitk.sitkBSpline))
+    expected = sitk.GetArrayFromImage(sitk.Resample(moving.image(values), like, field.to_itk(), sitk.sitkBSpline))
     assert np.mean(inside != (expected > 0)) < 0.002
     assert np.median(np.abs(moved - expected)[inside]) < 1e-4
 

@@ -249,7 +249,7 @@ def test_the_store_keeps_no_image_and_gives_each_back(tmp_path, pixel_type):
 def test_itk_reads_each_kind_of_transform(phantom, tmp_path, degree, slicewise):
     field = SplineField.zero(phantom.grid, spline_axes(phantom.grid, 15.0, degree, slicewise=slicewise))
     field = field.with_coefficients(np.random.default_rng(0).normal(0, 2, field.coefficients.shape).astype(np.float32))
-    write_transform(field.transform(), tmp_path / "a.tfm")
+    write_transform(field.to_itk(), tmp_path / "a.tfm")
     point = phantom.grid.index_to_lps([11, 30, 41])
     moved = sitk.ReadTransform(tmp_path / "a.tfm").TransformPoint(point.tolist())
     assert_allclose(moved - point, phantom.grid.axes_lps @ field.on(phantom.grid)[:, 11, 30, 41], atol=1e-3)

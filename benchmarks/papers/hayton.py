@@ -118,7 +118,7 @@ def _rms(values: np.ndarray) -> float:
 def _round_trip_px(scene: Scene, forward: SplineField) -> np.ndarray:
     grid = scene.subject.grid
     region = BreastRegion({"left": Map(grid, scene.subject.labels > 0)})
-    return quality.consistency(forward, scene.motion(backward=True), region).error_mm.on(grid) / scene.subject.pixel_mm
+    return quality.consistency(forward, scene.backward_motion(), region).error_mm.on(grid) / scene.subject.pixel_mm
 
 
 def figures_8_and_11(out: Path) -> list[Row]:

@@ -17,8 +17,12 @@ from scipy.interpolate import PchipInterpolator
 
 import breastdce
 from breastdce.image.grid import Grid
+from breastdce.image.pyramid import Pyramid
 from breastdce.phantom import LesionDesign, make_phantom
+from breastdce.progress import Progress
+from breastdce.registration.method import backward_motion
 from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 from breastdce.transform.warp import resample
 
 PHANTOM_NOISE = 12.0  # 3 % of the gland's signal
@@ -109,11 +113,16 @@ class Scene:
             for values, (real, imaginary) in zip((subject.pre, moved), noise, strict=True)
         )
 
-    def motion(self, *, backward: bool = False, **changes: Any) -> SplineField:
+    def motion(self, **changes: Any) -> SplineField:
         """What `bayesian` finds, with these changes to its settings."""
         settings = breastdce.Settings().changed({f"bayesian.{name}": value for name, value in changes.items()})
         images = [self.subject.grid.image(values) for values in (self.pre, self.post)]
-        return breastdce.register(*images[:: -1 if backward else 1], "bayesian", settings=settings).motion
+        return breastdce.register(*images, "bayesian", settings=settings).motion
+
+    def backward_motion(self) -> Transform:
+        """As `correct` finds it for the consistency check."""
+        pair = (Pyramid(values, self.subject.grid, slicewise=True) for values in (self.pre, self.post))
+        return backward_motion(*pair, breastdce.Settings(method="bayesian"), Progress())
 
     def corrected(self, motion: SplineField) -> np.ndarray:
         return resample(self.post, self.subject.grid, motion)[0]

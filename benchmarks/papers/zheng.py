@@ -112,7 +112,9 @@ def convergence(cases: list[Simulation], path: Path) -> Row:
         warped = resample(case.post[None], found.grid, found)[0][0]
         return ndimage.gaussian_filter(warped / np.maximum(1 + case.enhancement, 0.5) - case.pre, 1.5)
 
-    histories = [list(deenhance.fields(*pyramids(case), settings, Progress())) for case in cases]
+    histories = [[] for _ in cases]
+    for case, fields in zip(cases, histories, strict=True):
+        deenhance.motion_of(*pyramids(case), settings, Progress(), on_round=fields.append)
     errors = np.array(
         [
             [case.errors_px(found)[case.labels > 0].mean() for found in fields]

@@ -17,7 +17,6 @@ from breastdce.analysis.timing import Timing, choose_phases
 from breastdce.analysis.tissue import side_at
 from breastdce.analysis.tumour import block_sums, tumour_volume
 from breastdce.correction.result import Correction
-from breastdce.image.separable import along_axes
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings.analysis import AnalysisSettings
 
@@ -147,8 +146,8 @@ def _local_motion(correction: Correction, indices: np.ndarray, timing: Timing) -
     motions_mm, changes = [0.0], [0.0]
     for index, phase in enumerate(correction.phases):
         motion = phase.motion
-        if motion.coefficients.any() and (phase.verdict.kind != "unreliable" or index in timing.phases):
-            displacement_mm = along_axes(motion.coefficients, motion.bases(at_mm))[..., each, each, each]
+        if not motion.is_identity and (phase.verdict.kind != "unreliable" or index in timing.phases):
+            displacement_mm = motion.at(at_mm)[..., each, each, each]
             motions_mm.append(float(np.linalg.norm(displacement_mm, axis=0).mean()))
             changes.append(100 * float(np.linalg.det(motion.jacobian(at_mm)[..., each, each, each].T).mean() - 1))
     return max(motions_mm), max(changes, key=abs)

@@ -78,12 +78,12 @@ def _before_wall(values: np.ndarray, tissue: np.ndarray, spacing_mm: np.ndarray)
     rest_mm = _resting_surface(skin_mm, seen, spacing_mm)
     if (rest_mm - skin_mm)[seen].max() < 10:
         return None
-    # Slopes saturate, so that an edge counts by how far it runs: the gland's is stronger than the muscle's, but ragged.
+    # Gradients saturate, so that an edge counts by its length: the gland's is stronger than the muscle's, but ragged.
     wall_mm = rest_mm
-    slopes = np.gradient(values, axis=2) / np.maximum(values, np.median(values[tissue]))
-    slopes = np.tanh(slopes / 0.15) * (seen[..., None] & (y_mm > skin_mm[..., None] + SKIN_MM))
+    gradients = np.gradient(values, axis=2) / np.maximum(values, np.median(values[tissue]))
+    gradients = np.tanh(gradients / 0.15) * (seen[..., None] & (y_mm > skin_mm[..., None] + SKIN_MM))
     for search_mm in WALL_SEARCHES_MM:
-        wall_mm = _onto_edge(wall_mm, slopes, spacing_mm, *search_mm)
+        wall_mm = _onto_edge(wall_mm, gradients, spacing_mm, *search_mm)
     body = _filled(ndimage.grey_closing(tissue, 3), y_mm > np.minimum(rest_mm, wall_mm)[..., None] - 10)
     blur_of_skin = ~ndimage.minimum_filter(body, 3) & (values < 0.4 * ndimage.maximum_filter(values, 3))
     breast = body & ~blur_of_skin & (y_mm < wall_mm[..., None])
@@ -120,12 +120,12 @@ def _filled(tissue: np.ndarray, chest: np.ndarray) -> np.ndarray:
 
 
 def _onto_edge(
-    wall_mm: np.ndarray, slopes: np.ndarray, spacing_mm: np.ndarray, from_mm: float, to_mm: float, width_mm: float
+    wall_mm: np.ndarray, gradients: np.ndarray, spacing_mm: np.ndarray, from_mm: float, to_mm: float, width_mm: float
 ) -> np.ndarray:
     """Move a surface onto the first edge near it that keeps one sign over about `width_mm`."""
     offsets_mm = np.arange(from_mm, to_mm, 1.5)
-    index = np.clip((wall_mm[..., None] + offsets_mm) / spacing_mm[2], 0, slopes.shape[2] - 1)
-    below, above = (np.take_along_axis(slopes, each(index).astype(int), 2) for each in (np.floor, np.ceil))
+    index = np.clip((wall_mm[..., None] + offsets_mm) / spacing_mm[2], 0, gradients.shape[2] - 1)
+    below, above = (np.take_along_axis(gradients, each(index).astype(int), 2) for each in (np.floor, np.ceil))
     positions_mm = [np.arange(count) * step for count, step in zip(wall_mm.shape, spacing_mm, strict=False)]
     blur = [gaussian_matrix(at_mm, at_mm, width_mm) for at_mm in positions_mm]
     edges = np.abs(along_axes(below + (above - below) * (index % 1), [*blur, np.eye(len(offsets_mm), dtype="f")]))

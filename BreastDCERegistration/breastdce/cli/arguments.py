@@ -71,6 +71,7 @@ choices = _together(
 
 settings = _together(
     *(_setting_option(name, default, entry.metadata) for name, default, entry in _MAIN_SETTINGS),
+    click.option("--preset", type=click.Choice(["paper"]), help="Start from the published method's own parameters."),
     click.option(
         "--set",
         "changes",
@@ -121,6 +122,9 @@ def job_options(given: dict[str, Any]) -> JobOptions:
     for name, _, _ in _MAIN_SETTINGS:
         if (value := given.pop(name)) is not None:
             changes[name] = value
+    settings = Settings().changed(changes)
+    if given.pop("preset"):
+        settings = Settings.paper(settings.method).changed(changes)
     sign = -1 if given.pop("ras", False) else 1
 
     def lps(point: list[float]) -> tuple[float, float, float]:
@@ -128,7 +132,7 @@ def job_options(given: dict[str, Any]) -> JobOptions:
 
     box, points = given.pop("tumour_box", None), given.pop("points", ())
     return JobOptions(
-        settings=Settings().changed(changes),
+        settings=settings,
         tumour_box_lps=box and (lps(box[:3]), lps(box[3:])),
         points_lps=tuple(map(lps, points)),
         **{name: value for name, value in given.items() if value is not None},

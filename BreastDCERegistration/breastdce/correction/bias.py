@@ -17,6 +17,7 @@ from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import Matrices, along_axes, transposed
 from breastdce.registration.optimize.bending import BendingEnergy
 from breastdce.transform.bspline import SplineField, spline_axes
+from breastdce.transform.protocol import Transform
 from breastdce.transform.warp import warp
 
 LARGEST_RATIO = 1.3  # 25 mm of motion through the paper's 60 % fall-off gives about this much
@@ -84,7 +85,7 @@ class _Pairs:
         right += along_axes(weights * self._log_ratios, transposed(self._bases)).ravel()
 
 
-def compensation(bias: Map, motion: SplineField, fixed: Pyramid, moving: Pyramid, *, moving_is_later: bool) -> Map:
+def compensation(bias: Map, motion: Transform, fixed: Pyramid, moving: Pyramid, *, moving_is_later: bool) -> Map:
     """The factor B(x) / B(x + u) for the corrected phase, within bounds. `moving` is that phase, uncorrected.
 
     A phase whose signal would change by under 1 % in nearly all of the breast is left as it is.

@@ -13,7 +13,7 @@ from breastdce.exam import Exam
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map, deenhanced
 from breastdce.settings import Settings
-from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Consistency:
 
 @dataclass(frozen=True, eq=False)
 class PhaseResult:
-    motion: SplineField  # as applied: zero for the reference and for a still phase
+    motion: Transform  # as applied: zero for the reference and for a still phase
     verdict: Verdict
     packed_valid: np.ndarray  # `numpy.packbits` of the voxels that hold data
     consistency: Consistency | None = None  # None for the reference
@@ -62,7 +62,7 @@ class Correction:
     @property
     def transforms(self) -> list[sitk.Transform]:
         """For each phase, the transform from a point of the reference to the same tissue in that phase."""
-        return [phase.motion.transform() for phase in self.phases]
+        return [phase.motion.to_itk() for phase in self.phases]
 
     @property
     def verdicts(self) -> list[Verdict]:

@@ -19,7 +19,7 @@ from breastdce.errors import InputError, SettingsError
 from breastdce.exam import Exam
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.registration.pair import check_memory, chosen_settings, is_slicewise, pyramid_of, region_mask
-from breastdce.registration.series import Series
+from breastdce.registration.series import SeriesRegistration
 from breastdce.registration.volume import ImageLike, Volume, as_image, valid_in_both
 from breastdce.settings import Settings
 from breastdce.transform.bspline import SplineField
@@ -59,7 +59,7 @@ def correct(
         results = {}
         store[first], results[first] = corrector.reference()
         for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
-            series = Series(corrector.steering, settings)
+            series = SeriesRegistration(corrector.steering, settings)
             for index in outwards:
                 done = len(results) - 1
                 part = report.part(0.05, 1).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
@@ -88,7 +88,9 @@ class _Corrector:
         verdict = Verdict("reference", "The other phases are aligned to this one.")
         return fixed.image(fixed.valid), PhaseResult(SplineField.zero(fixed.grid), verdict, self._packed(fixed.valid))
 
-    def phase(self, acquired: Volume, index: int, series: Series, progress: Progress) -> tuple[sitk.Image, PhaseResult]:
+    def phase(
+        self, acquired: Volume, index: int, series: SeriesRegistration, progress: Progress
+    ) -> tuple[sitk.Image, PhaseResult]:
         fixed, whole, is_later = self._fixed, self._whole, index > self._settings.reference
         acquired = acquired.without(self._blank)
         moving = pyramid_of(acquired.onto(fixed.grid, f"Phase {index}"), self._slicewise)
@@ -97,10 +99,10 @@ class _Corrector:
             forward, backward = series.register(
                 moving, progress.part(0.8 if afresh and series.has_start else 0, 0.8), afresh=afresh
             )
-            consistency = quality.consistency(forward.motion, backward.motion, self.breast)
+            consistency = quality.consistency(forward.motion, backward, self.breast)
             verdict = quality.judge(whole, moving, forward.motion, consistency, self.breast, moving_is_later=is_later)
             if verdict.kind != "unreliable":
-                series.go_on_from(forward, backward)
+                series.go_on_from(forward.motion, backward)
                 break
         progress(0.85, "resampling")
         motion, gain = forward.motion, None

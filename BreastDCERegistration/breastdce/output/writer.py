@@ -59,7 +59,7 @@ def write_phases(
         name = layout.phase_name(index, len(correction.phases), unreliable=phase.verdict.kind == "unreliable")
         image = f"{layout.CORRECTED}/{name}.nii" + ".gz" * compress
         transform = f"{layout.TRANSFORMS}/{name}.tfm"
-        write_transform(phase.motion.transform(), folder / transform)
+        write_transform(phase.motion.to_itk(), folder / transform)
         written.append(WrittenPhase(image, transform, store.move(index, folder / image)))
     exam = correction.exam
     sources = tuple(replace(source, description="") for source in exam.sources)

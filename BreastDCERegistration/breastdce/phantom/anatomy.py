@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from breastdce.phantom.design import EARLY_S, LATE_S, Curve, Design, LesionDesign
+from breastdce.phantom.design import EARLY_S, LATE_S, CurveName, Design, LesionDesign
 
 GLAND_SIGNAL = 400.0
 
@@ -55,7 +55,7 @@ class Lesion:
     """An ellipsoid. A rim or non-mass lesion enhances in only part of it."""
 
     label: int
-    curve: Curve
+    curve: CurveName
     form: str
     side: str
     centre_lps: tuple[float, float, float]

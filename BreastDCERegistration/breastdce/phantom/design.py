@@ -11,7 +11,7 @@ import numpy as np
 from breastdce.errors import SettingsError
 from breastdce.image.grid import Grid
 
-Curve = Literal["washout", "plateau", "persistent"]
+CurveName = Literal["washout", "plateau", "persistent"]
 EARLY_S, LATE_S = 90.0, 450.0
 
 _AXES_LPS = {  # columns: k, j, i
@@ -22,7 +22,7 @@ _AXES_LPS = {  # columns: k, j, i
 
 @dataclass(frozen=True)
 class LesionDesign:
-    curve: Curve = "washout"
+    curve: CurveName = "washout"
     diameter_mm: float | None = None  # of the ball with its volume; by default, in proportion to the breast
     form: Literal["mass", "rim", "non-mass"] = "mass"
 

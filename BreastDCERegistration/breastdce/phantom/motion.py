@@ -17,7 +17,7 @@ Step = Callable[[np.ndarray, float], np.ndarray]
 """Takes `(3, n)` points and an amount, and returns the moved points."""
 
 
-class Motion:
+class Deformation:
     """Drift along the series, breathing on top of it, and what else the design asks for."""
 
     def __init__(self, anatomy: Anatomy, rng: np.random.Generator) -> None:

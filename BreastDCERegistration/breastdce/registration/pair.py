@@ -19,7 +19,7 @@ from breastdce.progress import Progress, ProgressCallback
 from breastdce.registration.method import method_of
 from breastdce.registration.volume import ImageLike, Volume, as_image, valid_in_both
 from breastdce.settings import THICKEST_3D_STEP_MM, Settings
-from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 
 BYTES_PER_VOXEL = 12  # to resample one phase
 BYTES_PER_WORKING_VOXEL = 100  # to register it
@@ -29,7 +29,7 @@ BYTES_PER_WORKING_VOXEL = 100  # to register it
 class Registration:
     """What `register` returns. Images are on the grid of `pre`, and have as many dimensions as it has."""
 
-    motion: SplineField
+    motion: Transform
     corrected: sitk.Image  # `post` in its own pixel type, and blank where it has no data
     valid: np.ndarray  # which voxels of `corrected` hold data
     enhancement: Map | None = None
@@ -38,7 +38,7 @@ class Registration:
     def transform(self) -> sitk.Transform:
         """Takes a point of `pre` to the same tissue in `post`."""
         if self.corrected.GetDimension() == 3:
-            return self.motion.transform()
+            return self.motion.to_itk()
         vectors_lps = np.tensordot(self.motion.on(self.motion.grid), self.motion.grid.axes_lps[:2], (0, 1))
         return sitk.DisplacementFieldTransform(self.motion.grid.image(vectors_lps)[:, :, 0])
 

@@ -15,6 +15,7 @@ from breastdce.image.grid import Grid
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Pyramid
 from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 from breastdce.transform.warp import resample
 
 ImageLike = sitk.Image | np.ndarray
@@ -89,9 +90,9 @@ class Volume:
         air = self.air and shifted_air(self.values * valid)  # it may be only the padding that lies below zero
         return replace(self, values=_filled(self.values, self.grid, valid, air), valid=valid, air=air, fill=float(fill))
 
-    def moved(self, motion: SplineField, gain: Map | None = None) -> Volume:
+    def moved(self, motion: Transform, gain: Map | None = None) -> Volume:
         """Moved back onto the grid of `motion`. With no motion and one grid, the voxels stay exactly as they are."""
-        if gain is None and not motion.coefficients.any() and self.grid.matches(motion.grid):
+        if gain is None and motion.is_identity and self.grid.matches(motion.grid):
             return replace(self, grid=motion.grid)
         values, valid = resample(self.values, self.grid, motion, gain)
         if self.valid is not None:

@@ -23,7 +23,7 @@ CLOSE_UP_MM = 50.0
 
 
 @dataclass(frozen=True)
-class Motion:
+class MotionPictures:
     arrows: Picture
     scale: int  # how many times their true length the arrows are drawn
     across_mm: float  # the largest motion through the slice, which arrows cannot show
@@ -87,7 +87,7 @@ class Scenes:
 
         return Compared(*map(picture, WHENS))
 
-    def motion(self, index: int, box: Box) -> Motion:
+    def motion(self, index: int, box: Box) -> MotionPictures:
         """Arrows that point the way the tissue moved, and the consistency map, over the pre-contrast image."""
         whole, result = self._correction.grid, self._correction.phases[index]
         grid = whole.cropped(box)
@@ -107,7 +107,7 @@ class Scenes:
         scale = max(each for each in ARROW_SCALES if each == 1 or each * longest_mm <= 1.3 * gap_mm)
         tails_lps = lattice.index_to_lps(np.argwhere(inside))
         arrows.add_arrows(tails_lps, tails_lps + scale * vectors_mm.T @ whole.axes_lps.T)
-        return Motion(arrows, scale, across_mm, heat)
+        return MotionPictures(arrows, scale, across_mm, heat)
 
     def close_ups(self, region: Region, analysis: Analysis) -> tuple[Compared[Picture], Picture]:
         """The early subtraction around a region, and its curve types over the early phase."""

@@ -5,6 +5,15 @@ from dataclasses import dataclass
 from breastdce.settings.fields import Group, setting
 
 SIMILARITIES = ("mi", "nmi", "ncc", "l1", "l2")
+# Sections 2 and 5 to 8. The paper gives no other values, and has no flattening and no further passes.
+HAYTON_1999 = {
+    "dimensions": "2d",
+    "bias_compensation": True,
+    "bayesian.similarity": "mi",
+    "bayesian.search_mm": 25,
+    "bayesian.flatten": False,
+    "bayesian.subvoxel_passes": 0,
+}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,19 @@ from dataclasses import dataclass
 
 from breastdce.settings.fields import Group, setting
 
+# Sections 2.2, 2.4 and 3.1. The paper corrects no coil shading.
+ZHENG_2007 = {
+    "dimensions": "2d",
+    "bias_compensation": False,
+    "deenhance.degree": 1,
+    "deenhance.control_points": 13,
+    "deenhance.levels": 15,
+    "deenhance.lambda1": 1,
+    "deenhance.lambda2": 1,
+    "deenhance.lambdas_per": "pixel",
+    "deenhance.rounds": 3,
+}
+
 
 @dataclass(frozen=True)
 class DeenhanceSettings(Group):
@@ -18,8 +31,9 @@ class DeenhanceSettings(Group):
     bending: float = setting(450.0, "The weight of the bending energy beside SSD.", within=(1, 1e6))
     voxel_mm: float = setting(1.5, "The finest working voxel. A single slice takes half of it.", within=(0.5, 6))
     levels: int = setting(15, "How many levels of enhancement k-means finds.", within=(2, 100))
-    lambda1: float = setting(0.05, "The cost of a change of level between voxels 1 mm apart (Eq 5).", within=(0, 10))
+    lambda1: float = setting(0.05, "The cost of a change of level between neighbours (Eq 5).", within=(0, 10))
     lambda2: float = setting(0.05, "The weight, likewise, of the size of that change (Eq 6).", within=(0, 10))
+    lambdas_per: str = setting("mm", "The distance between neighbours that they are for.", choices=("mm", "pixel"))
     rounds: int = setting(
         6, "The most rounds of de-enhancing and registering at each resolution. 0 leaves NMI alone.", within=(0, 50)
     )

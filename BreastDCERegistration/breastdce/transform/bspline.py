@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -12,9 +12,9 @@ import SimpleITK as sitk
 
 from breastdce.image.grid import FEWEST_VOXELS_FOR_MOTION, Grid
 from breastdce.image.separable import Matrices, along_axes, by_slab, gaussian_matrix
+from breastdce.transform.protocol import Positions, Transform
 
-Positions = Sequence[np.ndarray]
-"""A lattice of points: for each axis, millimetres from the first voxel of the field's grid."""
+CUBIC_PER_LINEAR_KNOT = 5  # a saved cubic spline rounds off each corner of a linear one within a fifth of a span
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,8 @@ def spline_axes(
 
 
 @dataclass(frozen=True, eq=False)
-class SplineField:
-    """The displacement that takes each point of the fixed image to the same tissue in the moving one."""
-
-    grid: Grid  # of the fixed image
+class SplineField(Transform):
+    grid: Grid
     axes: tuple[SplineAxis, ...]
     coefficients: np.ndarray  # float32 (3, *control points), in mm along k, j and i
 
@@ -107,67 +105,49 @@ class SplineField:
 
     def averaging(self, at_mm: Positions, from_mm: Positions, sigma_mm: float | np.ndarray) -> Matrices:
         """Gaussian means on one lattice of values on another, which do not mix slices that the field keeps apart."""
-        sigmas_mm = np.where([axis.slicewise for axis in self.axes], 0, sigma_mm)
+        sigmas_mm = np.where(self.slicewise, 0, sigma_mm)
         return list(map(gaussian_matrix, at_mm, from_mm, sigmas_mm))
 
-    def on(self, grid: Grid) -> np.ndarray:
-        """The displacement `(3, k, j, i)` on the field's own grid, or a coarsened or cropped form of it."""
-        return along_axes(self.coefficients, self.bases(grid.positions_in(self.grid)))
+    @property
+    def is_identity(self) -> bool:
+        return not self.coefficients.any()
+
+    @property
+    def slicewise(self) -> list[bool]:
+        return [axis.slicewise for axis in self.axes]
+
+    def at(self, at_mm: Positions) -> np.ndarray:
+        return along_axes(self.coefficients, self.bases(at_mm))
 
     def by_slab(self, grid: Grid) -> Callable[[slice], np.ndarray]:
-        """`on`, as a function that gives any run of slices."""
         return by_slab(self.coefficients, self.bases(grid.positions_in(self.grid)))
 
     def jacobian(self, at_mm: Positions) -> np.ndarray:
-        """`(3, 3, k, j, i)`: the derivative of each component of x + u(x) along each axis."""
-        slopes = np.stack([along_axes(self.coefficients, self.bases(at_mm, axis)) for axis in range(3)], axis=1)
-        return slopes + np.eye(3, dtype=np.float32)[:, :, None, None, None]
+        gradients = np.stack([along_axes(self.coefficients, self.bases(at_mm, axis)) for axis in range(3)], axis=1)
+        return gradients + np.eye(3, dtype=np.float32)[:, :, None, None, None]
 
-    def volume_ratio(self, grid: Grid) -> np.ndarray:
-        """The Jacobian determinant on a coarsened or cropped grid: tissue volume in moving over that in fixed."""
-        jacobian = self.jacobian(grid.positions_in(self.grid))
-        return (cofactors(jacobian)[0] * jacobian[0]).sum(0)
-
-    def transform(self) -> sitk.Transform:
-        """The same field as a transform that ITK and Slicer load. It agrees with ours at every voxel."""
-        if all(axis.degree == 1 for axis in self.axes):
-            lattice, vectors_lps = self._control_lattice()
-            return sitk.DisplacementFieldTransform(lattice.image(np.moveaxis(vectors_lps, 0, -1).copy()))
-        lattice, vectors_lps = self._cubic()._control_lattice()
+    def to_itk(self) -> sitk.Transform:
+        """Always a cubic B-spline, the one form that ITK and Slicer interpolate alike."""
+        axes, matrices = zip(*map(_cubic, self.axes, self.grid.positions_mm, self.grid.spacing_mm), strict=True)
+        vectors_lps = np.tensordot(self.grid.axes_lps, along_axes(self.coefficients, matrices), 1)
+        origin_lps = self.grid.origin_lps + self.grid.axes_lps @ [axis.knots_mm[0] for axis in axes]
+        lattice = Grid(vectors_lps.shape[1:], np.array([axis.knot_mm for axis in axes]), origin_lps, self.grid.axes_lps)
         return sitk.BSplineTransform([lattice.image(component) for component in vectors_lps], 3)
 
-    def _control_lattice(self) -> tuple[Grid, np.ndarray]:
-        origin_lps = self.grid.origin_lps + self.grid.axes_lps @ [axis.knots_mm[0] for axis in self.axes]
-        spacing_mm = np.array([axis.knot_mm for axis in self.axes])
-        lattice = Grid(self.coefficients.shape[1:], spacing_mm, origin_lps, self.grid.axes_lps)
-        return lattice, np.tensordot(self.grid.axes_lps, self.coefficients, 1)
 
-    def _cubic(self) -> SplineField:
-        """Cubic on every axis, with a control point to spare at each end: ITK gives no motion at the very edge."""
-        axes, matrices = [], []
-        for axis, voxels_mm, step_mm in zip(self.axes, self.grid.positions_mm, self.grid.spacing_mm, strict=True):
-            if axis.degree == 3:
-                wider = _PaddedAxis(axis.extent_mm, axis.knot_mm, 3)
-                matrix = np.eye(axis.count)
-            else:  # interpolate the values at the voxels, with the outermost control points repeated
-                wider = _PaddedAxis(axis.extent_mm, float(step_mm), 3)
-                repeat = np.pad(np.eye(len(voxels_mm)), ((1, 1), (0, 0)), "edge")
-                matrix = repeat @ np.linalg.solve(wider.basis(voxels_mm)[:, 1:-1] @ repeat, axis.basis(voxels_mm))
-            axes.append(wider)
-            matrices.append(np.pad(matrix, ((1, 1), (0, 0)), "edge").astype(np.float32))
-        return SplineField(self.grid, tuple(axes), along_axes(self.coefficients, matrices))
+def _cubic(axis: SplineAxis, voxels_mm: np.ndarray, step_mm: float) -> tuple[SplineAxis, np.ndarray]:
+    """A cubic axis, and the matrix onto it. It has a point to spare at each end: ITK gives no motion at the edge."""
+    knot_mm = axis.knot_mm if axis.degree == 3 else max(axis.knot_mm / CUBIC_PER_LINEAR_KNOT, float(step_mm))
+    wider = _PaddedAxis(axis.extent_mm, knot_mm, 3)
+    if axis.slicewise:  # interpolate the values at the voxels, with the outermost control points repeated
+        repeat = np.pad(np.eye(len(voxels_mm)), ((1, 1), (0, 0)), "edge")
+        matrix = repeat @ np.linalg.solve(wider.basis(voxels_mm)[:, 1:-1] @ repeat, axis.basis(voxels_mm))
+    else:
+        matrix = SplineAxis(axis.extent_mm, knot_mm, 3).fit_from(axis)
+    return wider, np.pad(matrix, ((1, 1), (0, 0)), "edge").astype(np.float32)
 
 
 class _PaddedAxis(SplineAxis):
     @property
     def count(self) -> int:
         return super().count + 2
-
-
-def cofactors(jacobian: np.ndarray) -> np.ndarray:
-    """The derivative of the determinant by each entry, for matrices stacked as `(3, 3, ...)`."""
-    out = np.empty_like(jacobian)
-    for row, column in np.ndindex(3, 3):
-        below, last, right, far = (row + 1) % 3, (row + 2) % 3, (column + 1) % 3, (column + 2) % 3
-        out[row, column] = jacobian[below, right] * jacobian[last, far] - jacobian[below, far] * jacobian[last, right]
-    return out

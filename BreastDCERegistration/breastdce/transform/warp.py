@@ -11,12 +11,12 @@ from breastdce.image.grid import Grid
 from breastdce.image.interpolation import Interpolator
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Level
-from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 
 _prepared: WeakKeyDictionary[Level, Interpolator] = WeakKeyDictionary()  # a level is warped many times
 
 
-def warp(level: Level, motion: SplineField | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def warp(level: Level, motion: Transform | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A pyramid level moved back by a field, or by its displacements `(3, k, j, i)` in mm on the level's grid.
 
     The second array is the share of each warped voxel that came from valid data inside the image.
@@ -24,7 +24,7 @@ def warp(level: Level, motion: SplineField | np.ndarray) -> tuple[np.ndarray, np
     if level not in _prepared:
         _prepared[level] = Interpolator(level.values)
     interpolator, grid = _prepared[level], level.grid
-    displacement_in = motion.by_slab(grid) if isinstance(motion, SplineField) else lambda slab: motion[:, slab]
+    displacement_in = (lambda slab: motion[:, slab]) if isinstance(motion, np.ndarray) else motion.by_slab(grid)
     values, inside = np.empty((2, *grid.shape), np.float32)
     validity = None if level.whole else Interpolator(level.valid)
 
@@ -47,7 +47,7 @@ def sample(values: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def resample(
-    values: np.ndarray, grid: Grid, motion: SplineField, gain: Map | None = None
+    values: np.ndarray, grid: Grid, motion: Transform, gain: Map | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A whole image on `grid`, moved back onto the grid of `motion` in one interpolation, and multiplied by `gain`.
 

@@ -14,7 +14,7 @@ from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM
 from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import interpolated
-from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 from breastdce.transform.warp import sample
 
 ENHANCING = 0.5  # of the earlier signal; lower than a reader's threshold, since coarse voxels dilute a small lesion
@@ -51,7 +51,7 @@ class Evidence:
 def gather(
     fixed: Pyramid,
     moving: Pyramid,
-    forward: SplineField,
+    forward: Transform,
     consistency: Consistency,
     breast: BreastRegion,
     moving_is_later: bool,
@@ -75,7 +75,7 @@ def gather(
 
     matcher, sign = Matcher(first, grid, usable), 1 if moving_is_later else -1
     earlier, later = (first, after)[::sign]
-    coarse = grid.coarsened(np.where([axis.slicewise for axis in forward.axes], 0, VOLUME_VOXEL_MM))
+    coarse = grid.coarsened(np.where(forward.slicewise, 0, VOLUME_VOXEL_MM))
     return Evidence(
         grid,
         {side: mask[box] for side, mask in sides.items()},

@@ -16,11 +16,11 @@ from breastdce.correction.result import Consistency
 from breastdce.correction.verdict import BreastFigures, Verdict
 from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import blurred
-from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 
 STILL_MM = 0.5
 
-LEAST_LIKENESS = 0.9  # in the best matched quarter of a breast
+LEAST_CORRELATION = 0.9  # in the best matched quarter of a breast
 MOST_VOLUME_CHANGE = 0.25
 MOST_LOST = 0.5
 SMALL_REGION_ML = 0.2  # smaller regions are mostly bits of vessel. They are many, so one must look worse to count.
@@ -50,7 +50,7 @@ class _Fault:
 def judge(
     fixed: Pyramid,
     moving: Pyramid,
-    forward: SplineField,
+    forward: Transform,
     consistency: Consistency,
     breast: BreastRegion,
     *,
@@ -93,7 +93,7 @@ def _is_still(evidence: Evidence) -> bool:
 
 
 def _is_alike(match: Match, mask: np.ndarray) -> bool:
-    return bool(np.percentile(match.likeness[mask], 75) >= LEAST_LIKENESS)
+    return bool(np.percentile(match.correlation[mask], 75) >= LEAST_CORRELATION)
 
 
 def _doubt(match: Match, round_trip_mm: np.ndarray | float) -> np.ndarray:

@@ -12,11 +12,11 @@ import SimpleITK as sitk
 from breastdce.errors import InputError
 from breastdce.io.dicom.read.frames import Frame
 from breastdce.io.dicom.read.pixels import Undecodable, by_file, stored_pixels, stored_type
-from breastdce.io.dicom.select.volumes import Volume
+from breastdce.io.dicom.select.volumes import DicomVolume
 from breastdce.progress import Progress
 
 
-def voxel_type(volumes: Sequence[Volume]) -> np.dtype:
+def voxel_type(volumes: Sequence[DicomVolume]) -> np.dtype:
     """The stored type if no rescale applies to any phase, else float32."""
     frames = [frame for volume in volumes for frame in volume.slices.values()]
     by_scale_slope = _has_scale_slopes(frames)
@@ -25,7 +25,7 @@ def voxel_type(volumes: Sequence[Volume]) -> np.dtype:
     return np.result_type(*{stored_type(frame) for frame in frames})
 
 
-def scale_notes(volumes: Sequence[Volume]) -> list[str]:
+def scale_notes(volumes: Sequence[DicomVolume]) -> list[str]:
     frames = [frame for volume in volumes for frame in volume.slices.values()]
     notes = []
     if any(frame.pixels.lossy for frame in frames):
@@ -35,7 +35,7 @@ def scale_notes(volumes: Sequence[Volume]) -> list[str]:
     return notes
 
 
-def load_volumes(volumes: dict[int, Volume], progress: Progress) -> list[sitk.Image]:
+def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[sitk.Image]:
     """The images of `volumes`, which are keyed by phase number. Each array is freed as soon as it is an image."""
     dtype = voxel_type(list(volumes.values()))
     homes = {frame: (number, k) for number, volume in volumes.items() for k, frame in volume.sound.items()}
@@ -75,7 +75,7 @@ def _rescale(frame: Frame, by_scale_slope: bool) -> tuple[float, float]:
     return frame.slope / divisor, frame.intercept / divisor
 
 
-def _image(volume: Volume, values: np.ndarray) -> sitk.Image:
+def _image(volume: DicomVolume, values: np.ndarray) -> sitk.Image:
     """A gap is filled from the slices on either side. Slices missing at an end make the image thinner."""
     filled = list(volume.sound)
     for below, above in pairwise(filled):

@@ -18,7 +18,7 @@ from breastdce.io.dicom.select.choice import choose
 from breastdce.io.dicom.select.clocks import Timeline, named_phase
 from breastdce.io.dicom.select.missing_phases import weigh_damage, weigh_near_misses
 from breastdce.io.dicom.select.sets import simultaneous
-from breastdce.io.dicom.select.volumes import Volume, stacks_of
+from breastdce.io.dicom.select.volumes import DicomVolume, stacks_of
 from breastdce.io.files import File
 from breastdce.io.found import Found, FoundPhase, LeftOut, Loaded, listed
 from breastdce.io.options import Choices
@@ -106,14 +106,14 @@ def _describe(timeline: Timeline, last_number: int, found: Found) -> None:
     found.load = partial(_load, volumes, sources)
 
 
-def _load(volumes: list[Volume], sources: list[DicomSource], indices: Sequence[int], progress: Progress) -> Loaded:
+def _load(volumes: list[DicomVolume], sources: list[DicomSource], indices: Sequence[int], progress: Progress) -> Loaded:
     kept = {index: volumes[index] for index in indices}
     with quietly():
         images = load_volumes(kept, progress)
     return Loaded(images, scale_notes(list(kept.values())), tuple(sources[index] for index in indices))
 
 
-def _nominal_times(volumes: list[Volume], tags: Tags) -> list[float] | None:
+def _nominal_times(volumes: list[DicomVolume], tags: Tags) -> list[float] | None:
     """The standard's unit is milliseconds, but some makers write seconds. Only one reading can be plausible."""
     step = tags.number("TemporalResolution") or 0.0
     if len({volume.stack for volume in volumes}) > 1:
@@ -121,7 +121,7 @@ def _nominal_times(volumes: list[Volume], tags: Tags) -> list[float] | None:
     return even_times(step / 1000, len(volumes)) or even_times(step, len(volumes))
 
 
-def _duration_s(volume: Volume, tags: Tags, times_s: Sequence[float] | None) -> float | None:
+def _duration_s(volume: DicomVolume, tags: Tags, times_s: Sequence[float] | None) -> float | None:
     """A duration that is longer than the time between phases is that of the whole series."""
     stated_s, repeats = stated_duration_s(tags), len(volume.stack.volumes)
     if stated_s is None or not times_s or len(times_s) < 2:
@@ -130,13 +130,13 @@ def _duration_s(volume: Volume, tags: Tags, times_s: Sequence[float] | None) -> 
     return next((duration_s for duration_s in (stated_s, stated_s / repeats) if duration_s <= longest_s), None)
 
 
-def _after_contrast(volume: Volume, volumes: list[Volume]) -> bool:
+def _after_contrast(volume: DicomVolume, volumes: list[DicomVolume]) -> bool:
     """By its own name. A name that a whole series shares, such as "dyn post", says nothing of its first phase."""
     descriptions = {other.first.series.description for other in volumes}
     return len(descriptions) > 1 and names.says_after_contrast(volume.first.series.description)
 
 
-def _notes(volumes: list[Volume], headers: list[Tags]) -> list[str]:
+def _notes(volumes: list[DicomVolume], headers: list[Tags]) -> list[str]:
     notes = []
     if len({frame.frame_of_reference for volume in volumes for frame in volume.slices.values()}) > 1:
         notes.append("FrameOfReferenceUID differs between images. Their positions were used as they are.")

@@ -14,7 +14,7 @@ FAINT = 0.3  # of the typical signal; added to the base of each uptake, so that 
 CLEAR_TAIL = 1.5  # one tail of the ratios must be this much longer than the other to show which image came later
 ALLOWED_DARKENING = 0.04, 0.02  # of a cell's own signal, for coil shading, and of the typical one, for noise
 DARKENING_PER_ML = 2e4
-GROSS_DARKENING = 0.3  # of the typical signal; beyond this the pull no longer grows
+GROSS_DARKENING = 0.3  # of the typical signal; beyond this the force no longer grows
 
 
 class Brightness:
@@ -46,8 +46,8 @@ class Brightness:
         residual = np.minimum(
             sign * (moved - self._fixed) + ALLOWED_DARKENING[0] * self._fixed + ALLOWED_DARKENING[1], 0
         )
-        slope = np.zeros((3, *grid.shape), F32)
+        gradient = np.zeros((3, *grid.shape), F32)
         for axis in np.flatnonzero(self._cells.sloped & (np.array(grid.shape) > 1)):
-            slope[axis] = np.gradient(moved, F32(sign * grid.spacing_mm[axis]), axis=axis)
+            gradient[axis] = np.gradient(moved, F32(sign * grid.spacing_mm[axis]), axis=axis)
         weight = F32(DARKENING_PER_ML * grid.voxel_ml) * priority / (1 + (residual / GROSS_DARKENING) ** 2)
-        return blocks.normal_equations(slope, residual, weight * ((residual < 0) & self._whole))
+        return blocks.normal_equations(gradient, residual, weight * ((residual < 0) & self._whole))

@@ -23,9 +23,9 @@ class Moments:
         self.count = sums[0]
         self.products = sums[:4]  # the count, f f, f m and m m
         self.signals = sums[4:6]  # the fixed and the moved image themselves
-        self.slope_by_fixed = sums[6:9]  # f times the gradient of f, per mm
-        self.slope_by_moved = sums[9:12]  # m times the gradient of f
-        self.slope_by_slope = sums[12:]  # products of gradients: kk, jj, ii, kj, ki and ji
+        self.gradient_by_fixed = sums[6:9]  # f times the gradient of f, per mm
+        self.gradient_by_moved = sums[9:12]  # m times the gradient of f
+        self.gradient_products = sums[12:]  # products of gradients: kk, jj, ii, kj, ki and ji
 
     def percentile(
         self, values: np.ndarray, percent: ArrayLike, *, where: np.ndarray | bool = True, otherwise: float = 0
@@ -111,9 +111,9 @@ def _sum(
                         m_next, m_last = m[k + a, j + b, di + c :], m[k - a, j - b, di - c :]
                         scale = per_mm[axis]
                         for i in range(length):
-                            slope = scale * (f_next[i] - f_last[i])
-                            weighted[axis, i] = share[i] * slope
-                            mixed[axis, i] = slope + mix * (scale * (m_next[i] - m_last[i]) - slope)
+                            gradient = scale * (f_next[i] - f_last[i])
+                            weighted[axis, i] = share[i] * gradient
+                            mixed[axis, i] = gradient + mix * (scale * (m_next[i] - m_last[i]) - gradient)
                     for i in range(length):
                         weighted[3, i], weighted[4, i] = share[i] * f_row[i], share[i] * m_row[i]
                     for i in range(length):

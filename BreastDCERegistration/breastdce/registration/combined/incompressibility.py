@@ -6,23 +6,24 @@ import numpy as np
 
 from breastdce.image.map import Map
 from breastdce.image.separable import along_axes, transposed
-from breastdce.transform.bspline import SplineField, cofactors
+from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import cofactors
 
 F32 = np.float32
 
-FIRMNESS_PER_ML = 2e4
-AIR_FIRMNESS = 0.1  # relative to that of tissue, as is the next
-LESION_FIRMNESS = 2.5
-YIELD = 0.007  # where the images show more change than this all around, the firmness gives way
+WEIGHT_PER_ML = 2e4
+AIR_WEIGHT = 0.1  # relative to that of tissue, as is the next
+LESION_WEIGHT = 2.5
+YIELD = 0.007  # where the images show more change than this all around, the weight gives way
 LESION_YIELD = 0.014
 YIELD_SIGMA_MM = 18.0
 OVERALL_SHARE = 0.5  # how much change in the image as a whole counts towards yielding
-EVENNESS_PER_ML = 1e5  # against a change of volume that the surroundings do not share; it never gives way
-PLAIN_EVENNESS = 0.05  # in tissue that does not enhance, relative to that
+UNIFORMITY_PER_ML = 1e5  # against a change of volume that the surroundings do not share; it never gives way
+PLAIN_UNIFORMITY = 0.05  # in tissue that does not enhance, relative to that
 SURROUNDINGS_SIGMA_MM = 12.0
 
 
-class VolumeKeeping:
+class Incompressibility:
     """A term for the solver on `change`, the Jacobian determinant less one.
 
     Uptake can only fake a change of volume inside the enhancing tissue, while real compression is shared by the
@@ -36,7 +37,7 @@ class VolumeKeeping:
         onto_probes = field.averaging(at_mm, tissue.grid.positions_in(field.grid), 0.3 * knots_mm)
         share, lesion = along_axes(np.array([tissue.values, enhancing.values]), onto_probes)
         jacobian = field.jacobian(at_mm)
-        self._slopes = [field.bases(at_mm, axis) for axis in range(3)]
+        self._gradients = [field.bases(at_mm, axis) for axis in range(3)]
         self._cofactors = np.ascontiguousarray(cofactors(jacobian).swapaxes(0, 1))  # [along, component]
         self._around = field.averaging(at_mm, at_mm, SURROUNDINGS_SIGMA_MM)
         change = (self._cofactors[0] * jacobian[:, 0]).sum(0) - 1
@@ -44,21 +45,21 @@ class VolumeKeeping:
         squares = share * change**2
         seen = along_axes(squares, field.averaging(at_mm, at_mm, YIELD_SIGMA_MM))
         seen += OVERALL_SHARE * squares.sum() / (share.sum() + F32(1e-6))
-        firmness = (share + AIR_FIRMNESS) / (1 + seen / YIELD**2)
-        firmness += LESION_FIRMNESS * lesion / (1 + (seen / LESION_YIELD**2) ** 2)
-        self._firmness = F32(strength * FIRMNESS_PER_ML * grid.voxel_ml) * firmness
-        self._evenness = F32(strength * EVENNESS_PER_ML * grid.voxel_ml) * (PLAIN_EVENNESS + lesion)
+        weight = (share + AIR_WEIGHT) / (1 + seen / YIELD**2)
+        weight += LESION_WEIGHT * lesion / (1 + (seen / LESION_YIELD**2) ** 2)
+        self._weight = F32(strength * WEIGHT_PER_ML * grid.voxel_ml) * weight
+        self._uniformity = F32(strength * UNIFORMITY_PER_ML * grid.voxel_ml) * (PLAIN_UNIFORMITY + lesion)
 
         self.gradient = self._force(change)
-        stiffness = self._cofactors**2 * (self._firmness + self._evenness)
-        self.diagonal = np.sum([along_axes(stiffness[a], [m.T**2 for m in self._slopes[a]]) for a in range(3)], 0)
+        stiffness = self._cofactors**2 * (self._weight + self._uniformity)
+        self.diagonal = np.sum([along_axes(stiffness[a], [m.T**2 for m in self._gradients[a]]) for a in range(3)], 0)
 
     def apply(self, step: np.ndarray) -> np.ndarray:
-        slopes = np.array([along_axes(step, matrices) for matrices in self._slopes])
-        return self._force(np.einsum("ab...,ab...->...", self._cofactors, slopes))
+        gradients = np.array([along_axes(step, matrices) for matrices in self._gradients])
+        return self._force(np.einsum("ab...,ab...->...", self._cofactors, gradients))
 
     def _force(self, change: np.ndarray) -> np.ndarray:
-        uneven = self._evenness * (change - along_axes(change, self._around))
-        pressure = self._firmness * change + uneven - along_axes(uneven, transposed(self._around))
-        across, down, along = map(along_axes, self._cofactors * pressure, map(transposed, self._slopes))
+        uneven = self._uniformity * (change - along_axes(change, self._around))
+        pressure = self._weight * change + uneven - along_axes(uneven, transposed(self._around))
+        across, down, along = map(along_axes, self._cofactors * pressure, map(transposed, self._gradients))
         return across + down + along

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from breastdce.image.map import Map
 from breastdce.image.pyramid import BASE_MM, Pyramid
 from breastdce.image.separable import blurred
 from breastdce.progress import Progress
-from breastdce.registration.bayesian.search import search
-from breastdce.registration.combined.incompressibility import VolumeKeeping
+from breastdce.registration.bayesian.recipe import Scale, search
+from breastdce.registration.coarse_to_fine import Stage, coarse_to_fine
+from breastdce.registration.combined.incompressibility import Incompressibility
 from breastdce.registration.combined.smoothness import Smoothness
 from breastdce.registration.combined.uptake import UptakeModel
 from breastdce.registration.method import Estimate
 from breastdce.registration.optimize.solver import solve
 from breastdce.settings import Settings
-from breastdce.transform.bspline import SplineField, spline_axes
+from breastdce.settings.bayesian import BayesianSettings
+from breastdce.transform.bspline import SplineField
 from breastdce.transform.folding import unfolded
 
 CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
@@ -31,7 +33,7 @@ FOLLOWED_MM = 0.5, 3.0
 
 
 @dataclass(frozen=True)
-class Stage:
+class Refinement:
     """A few Gauss-Newton steps at one resolution."""
 
     voxel_mm: float
@@ -42,53 +44,58 @@ class Stage:
     slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
 
 
-COARSE = Stage(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
-MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)  # on the same voxels, so one model serves both
-FINE = Stage(voxel_mm=0, knot_mm=0, steps=5, iterations=15, alignment=0.85, slack=1)  # its sizes are settings
+# The capture finds motion of up to 25 mm to within two or three.
+CAPTURE = Scale(voxel_mm=6, window_mm=30, node_mm=24, reach_mm=25, knot_mm=36, smoothness=1e4, symmetric=False)
+CAPTURE_SETTINGS = BayesianSettings(similarity="ncc", iterations=3)
+COARSE = Refinement(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
+MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
+FINE = Refinement(voxel_mm=0, knot_mm=0, steps=5, iterations=15, alignment=0.85, slack=1)  # its sizes are settings
 CATCH_UP = replace(COARSE, knot_mm=36, steps=2, iterations=28)
-FOLLOWING_STEPS, FOLLOWING_ITERATIONS = 2, 18
+FINE_FOLLOWING = replace(FINE, steps=2, iterations=18)
 
 
 def estimate(
-    fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
+    fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, coarse_only: bool = False
 ) -> Estimate:
     progress(0)
     for image in (fixed, moving):
         image.level(BASE_MM)  # now, since each of the next two jobs would make it
-    field, _ = side_by_side(partial(search, fixed, moving), partial(fixed.derived, _priority))
-    model = _model(fixed, moving, COARSE)
-    field, _ = _refined(field, model, COARSE, settings, progress.part(0.05, 0.15))
-    field, _ = _refined(field, model, MIDDLE, settings, progress.part(0.15, 0.25))
-    if not rough:
-        stage = _fine(settings)
-        field, _ = _refined(field, _model(fixed, moving, stage), stage, settings, progress.part(0.25, 1))
-    return Estimate(unfolded(field))
+    start, _ = side_by_side(
+        partial(search, fixed, moving, [CAPTURE], CAPTURE_SETTINGS, Progress()), partial(fixed.derived, _priority)
+    )
+    schedule = [COARSE, MIDDLE] if coarse_only else [COARSE, MIDDLE, _sized(FINE, settings)]
+    return Estimate(unfolded(_GaussNewton(fixed, moving, settings).run(start, schedule, progress.part(0.05, 1))))
 
 
 def follow(
-    start: SplineField, fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
+    start: SplineField,
+    fixed: Pyramid,
+    moving: Pyramid,
+    settings: Settings,
+    progress: Progress,
+    *,
+    coarse_only: bool = False,
 ) -> Estimate:
     """`estimate`, in half the time, from the motion of the neighbouring phase.
 
     The start sets where the fit begins, not where it ends: no term draws the field towards it, so its errors
     are not handed on.
     """
-    coarse, tissue = _refined(start, _model(fixed, moving, CATCH_UP), CATCH_UP, settings, progress.part(0, 0.1))
+    fit, rest = _GaussNewton(fixed, moving, settings), progress.part(0.1, 1)
+    coarse = fit.run(start, [CATCH_UP], progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
     start_mm, change_mm = (
-        np.percentile(np.linalg.norm(part.on(tissue.grid), axis=0) * tissue.values, 99.5) for part in (start, change)
+        np.percentile(np.linalg.norm(part.on(fit.tissue.grid), axis=0) * fit.tissue.values, 99.5)
+        for part in (start, change)
     )
     if change_mm > np.clip(2 * start_mm, *FOLLOWED_MM):
-        return estimate(fixed, moving, settings, progress.part(0.1, 1), rough=rough)
+        return estimate(fixed, moving, settings, rest, coarse_only=coarse_only)
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
-    if not rough:
-        stage = replace(_fine(settings), steps=FOLLOWING_STEPS, iterations=FOLLOWING_ITERATIONS)
-        field, _ = _refined(field, _model(fixed, moving, stage), stage, settings, progress.part(0.1, 1))
-    return Estimate(unfolded(field))
+    return Estimate(unfolded(field if coarse_only else fit.run(field, [_sized(FINE_FOLLOWING, settings)], rest)))
 
 
-def _fine(settings: Settings) -> Stage:
-    return replace(FINE, voxel_mm=settings.combined.voxel_mm, knot_mm=settings.combined.knot_mm)
+def _sized(refinement: Refinement, settings: Settings) -> Refinement:
+    return replace(refinement, voxel_mm=settings.combined.voxel_mm, knot_mm=settings.combined.knot_mm)
 
 
 def _priority(fixed: Pyramid) -> Map:
@@ -100,21 +107,24 @@ def _priority(fixed: Pyramid) -> Map:
     return Map(breast.grid, CHEST_WEIGHT + (1 - CHEST_WEIGHT) * near)
 
 
-def _model(fixed: Pyramid, moving: Pyramid, stage: Stage) -> UptakeModel:
-    return UptakeModel(fixed, moving, stage.voxel_mm, fixed.derived(_priority))
+class _GaussNewton:
+    tissue: Map  # where the last step saw some
 
+    def __init__(self, fixed: Pyramid, moving: Pyramid, settings: Settings) -> None:
+        self._model = lru_cache(maxsize=1)(partial(UptakeModel, fixed, moving, fixed.derived(_priority)))
+        self._slicewise, self._settings = fixed.slicewise, settings.combined
 
-def _refined(
-    field: SplineField, model: UptakeModel, stage: Stage, settings: Settings, progress: Progress
-) -> tuple[SplineField, Map]:
-    """The field after one stage, and where there is tissue."""
-    field = field.refitted(spline_axes(field.grid, stage.knot_mm, slicewise=model.slicewise))
-    for step in range(stage.steps):
-        progress(step / stage.steps)
-        seen = model.evidence(field, stage.alignment)
-        priors = side_by_side(
-            partial(Smoothness, field, seen.tissue, settings.combined.smoothness, stage.slack),
-            partial(VolumeKeeping, field, seen.tissue, seen.enhancing, settings.combined.volume_keeping),
-        )
-        field = solve(field, [seen.term, *priors], stage.iterations)
-    return field, seen.tissue
+    def run(self, start: SplineField, schedule: list[Refinement], progress: Progress) -> SplineField:
+        stages = [Stage(each.knot_mm, each.steps / each.voxel_mm**2, partial(self._refine, each)) for each in schedule]
+        return coarse_to_fine(start, stages, progress, slicewise=self._slicewise)
+
+    def _refine(self, refinement: Refinement, field: SplineField, progress: Progress) -> SplineField:
+        for step in range(refinement.steps):
+            progress(step / refinement.steps)
+            data_term, self.tissue, enhancing = self._model(refinement.voxel_mm).linearised(field, refinement.alignment)
+            priors = side_by_side(
+                partial(Smoothness, field, self.tissue, self._settings.smoothness, refinement.slack),
+                partial(Incompressibility, field, self.tissue, enhancing, self._settings.volume_keeping),
+            )
+            field = solve(field, [data_term, *priors], refinement.iterations)
+        return field

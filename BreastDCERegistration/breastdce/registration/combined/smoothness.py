@@ -30,8 +30,8 @@ class Roughness:
 
 # Third derivatives leave turning, shearing and bending free. First ones keep the field from running away where the
 # images say nothing, and hold it at a plain shift when that is all they show.
-CURLING = Roughness(order=3, weight_per_ml=1.0, floor=2e-4, sigma_mm=12)
-STRAINING = Roughness(order=1, weight_per_ml=0.15, floor=2e-3, sigma_mm=15)
+THIRD_DERIVATIVES = Roughness(order=3, weight_per_ml=1.0, floor=2e-4, sigma_mm=12)
+FIRST_DERIVATIVES = Roughness(order=1, weight_per_ml=0.15, floor=2e-3, sigma_mm=15)
 
 
 class Smoothness:
@@ -45,7 +45,7 @@ class Smoothness:
             tissue.values, field.averaging(knots_mm, tissue.grid.positions_in(field.grid), 0.4 * sizes_mm)
         )
         self._weights = np.zeros_like(fits)
-        for kind in (CURLING, STRAINING):
+        for kind in (THIRD_DERIVATIVES, FIRST_DERIVATIVES):
             own, squares = orders == kind.order, np.zeros(shape, F32)
             stencils = self._offsets[own], self._taps[own], fits[own]
             _differences(field.coefficients.reshape(3, -1), *stencils, True, squares.reshape(1, -1))
@@ -70,7 +70,9 @@ def _stencils(axes: tuple[SplineAxis, ...]) -> tuple[np.ndarray, ...]:
     stencils = []
     for orders in np.ndindex(4, 4, 4):
         along = list(zip(orders, axes, strict=True))
-        if sum(orders) in (CURLING.order, STRAINING.order) and not any(n and axis.slicewise for n, axis in along):
+        if sum(orders) in (THIRD_DERIVATIVES.order, FIRST_DERIVATIVES.order) and not any(
+            n and axis.slicewise for n, axis in along
+        ):
             repeats = math.factorial(sum(orders)) / math.prod(map(math.factorial, orders))
             taps = np.einsum(
                 "k,j,i->kji", *(np.diff(np.eye(n + 1), n, axis=0)[0] / axis.knot_mm**n for n, axis in along)

@@ -1,13 +1,19 @@
 """What two images say about the motion between them, once uptake has been allowed for.
 
-Like Zheng 2007 we take the uptake out before comparing. In place of a graph-cut map, a local offset and gain
-explain it, and whatever they leave unexplained lowers the weight of that place. All statistics are kept for cells
-of about 2 x 2 x 2 voxels, so each step reads the voxels once.
+Like Zheng 2007 we take the uptake out before comparing, but by a local offset and gain in place of a graph-cut map.
+Let f and m be the detail of the fixed and the warped image: each less its Gaussian blur, which is the offset. With <>
+a local mean, r the usual ratio of the images, n the noise's variance and v = DEGREES_OF_FREEDOM:
+
+    gain       g = (<f m> + r GAIN_PRIOR n) / (<f f> + GAIN_PRIOR n)
+    residual   e = m - g f
+    variance   s = (v (<e e> + r^2 (LEAST_MISFIT n + MODEL_ERROR <f f>)) + e^2) / (v + 1)      a Student-t weight
+    weight     w = priority / (1 + UPTAKE_DISCOUNT <uptake^2>) / s
+    energy     E(d) = sum of w (e + g grad(f) . d)^2, for a step d of the motion
+
+Sums are kept for cells of about 2 x 2 x 2 voxels, so each step reads the voxels once.
 """
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +24,8 @@ from breastdce.image.separable import along_axes, blur_matrices, by_slab
 from breastdce.registration.combined.brightness import Brightness
 from breastdce.registration.combined.cells import Cells, Moments
 from breastdce.registration.optimize.data_term import Blocks, DataTerm, symmetric
-from breastdce.transform.bspline import SplineField, cofactors
+from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import cofactors
 from breastdce.transform.warp import warp
 
 F32 = np.float32
@@ -31,24 +38,19 @@ WIDEST_GAIN = 3.0
 LEAST_MISFIT = 0.3  # of the noise's variance
 MODEL_ERROR = 0.02  # of the detail's variance: no edge is trusted to be matched better than this
 DEGREES_OF_FREEDOM = 4.0  # of the Student-t weights
-DISTRUST = 6.0  # how fast the weight falls with the squared uptake nearby
+UPTAKE_DISCOUNT = 6.0  # how fast the weight falls with the squared uptake nearby
+NOISE_PERCENTILE = 20  # the plainest fifth of the image shows the noise
+LEAST_DETERMINANT = 0.3  # keeps the inverse Jacobian finite near a fold
 ENHANCING = 0.4  # uptake above this marks tissue whose volume is guarded
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    term: DataTerm
-    tissue: Map  # the share of each block that is not air
-    enhancing: Map  # and the share that takes up contrast strongly
 
 
 class UptakeModel:
     """Two images at one resolution. Either may be the more enhanced, and their intensity scales may differ."""
 
-    def __init__(self, fixed: Pyramid, moving: Pyramid, voxel_mm: float, priority: Map) -> None:
+    def __init__(self, fixed: Pyramid, moving: Pyramid, priority: Map, voxel_mm: float) -> None:
         """`priority` scales the weight of each place."""
         self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
-        grid, self.slicewise = self._fixed.grid, fixed.slicewise
+        grid = self._fixed.grid
         self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
         self._offset, self._window = (
             blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2))
@@ -57,8 +59,11 @@ class UptakeModel:
         self._fixed_detail = self._detail(self._fixed.values)
         self._priority = priority.on(self._cells.grid)
 
-    def evidence(self, field: SplineField, alignment: float) -> Evidence:
-        """The images' pull on `field`. For `alignment`, see the `mix` of `Cells.moments`."""
+    def linearised(self, field: SplineField, alignment: float) -> tuple[DataTerm, Map, Map]:
+        """The energy about `field`, and the shares of each block that are tissue and that enhance strongly.
+
+        For `alignment`, see the `mix` of `Cells.moments`.
+        """
         moved, valid = warp(self._moving, field)
         if not self._fixed.whole:
             valid *= self._fixed.valid
@@ -69,21 +74,22 @@ class UptakeModel:
         brightness, near = side_by_side(
             lambda: Brightness(moments, self._cells), lambda: along_axes(moments.products[:3], self._window)
         )
-        (gain, precision), darkening, trust = side_by_side(
+        (gain, precision), darkening, confidence = side_by_side(
             lambda: self._fit(moments, near, brightness.usual_ratio),
             lambda: brightness.darkening(self._priority, blocks),
-            lambda: self._priority / (1 + DISTRUST * along_axes(brightness.uptake**2, self._window)),
+            lambda: self._priority / (1 + UPTAKE_DISCOUNT * along_axes(brightness.uptake**2, self._window)),
         )
-        weight = gain * precision * trust
+        weight = gain * precision * confidence
         hessian, gradient, shares = side_by_side(
-            lambda: _without_negative_curvature(blocks.sums(weight * moments.slope_by_slope)),
-            lambda: blocks.sums(weight * (moments.slope_by_moved - gain * moments.slope_by_fixed)),
+            lambda: _without_negative_curvature(blocks.sums(weight * moments.gradient_products)),
+            lambda: blocks.sums(weight * (moments.gradient_by_moved - gain * moments.gradient_by_fixed)),
             lambda: blocks.sums(np.array([brightness.tissue, brightness.uptake > ENHANCING])),
         )
-        # The products of slopes took the share `alignment` from the moved image, on its own intensity scale.
+        # The products of gradients took the share `alignment` from the moved image, on its own intensity scale.
         hessian *= brightness.usual_ratio / (1 - alignment + alignment * brightness.usual_ratio)
         term = _term(field, blocks, hessian + darkening[0], gradient + darkening[1])
-        return Evidence(term, *(Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares))
+        tissue, enhancing = (Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares)
+        return term, tissue, enhancing
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
         detail, offset_in = np.empty_like(values), by_slab(values, self._offset)
@@ -98,7 +104,7 @@ class UptakeModel:
         count, fixed_fixed, fixed_moved, moved_moved = moments.products
         count_near = near[0] + F32(1e-3)
         variance, covariance = near[1:] / count_near
-        noise = F32(moments.percentile(variance, 20) + 1e-4 * variance.mean() + 1e-30)
+        noise = F32(moments.percentile(variance, NOISE_PERCENTILE) + 1e-4 * variance.mean() + 1e-30)
         gain = (covariance + usual * GAIN_PRIOR * noise) / (variance + GAIN_PRIOR * noise)
         np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
 
@@ -111,10 +117,10 @@ class UptakeModel:
 
 
 def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:
-    """Slopes were taken on the fixed grid, but the field steps in the moving image, where tissue has turned."""
+    """Gradients were taken on the fixed grid, but the field steps in the moving image, where tissue has turned."""
     jacobian = field.jacobian(blocks.centres_mm)
     turn = cofactors(jacobian)
-    turn /= np.maximum((turn[0] * jacobian[0]).sum(0), 0.3)  # the inverse, transposed; kept finite near a fold
+    turn /= np.maximum((turn[0] * jacobian[0]).sum(0), LEAST_DETERMINANT)  # the inverse, transposed
     hessian = np.einsum("ac...,bc...->ab...", np.einsum("ab...,bc...->ac...", turn, hessian), turn)
     return DataTerm(field, blocks.centres_mm, hessian, np.einsum("ab...,b...->a...", turn, gradient))
 

@@ -9,7 +9,7 @@ import numpy as np
 from breastdce.image.pyramid import Level
 from breastdce.image.separable import along_axes, gaussian_matrix, interpolated
 from breastdce.progress import Progress
-from breastdce.registration.deenhance.descent import Misfit, descend, slopes_of
+from breastdce.registration.deenhance.descent import Misfit, descend, image_gradient
 from breastdce.registration.deenhance.enhancement import Enhancement, estimate_enhancement
 from breastdce.settings.deenhance import DeenhanceSettings
 from breastdce.transform.bspline import SplineField
@@ -74,10 +74,12 @@ def _deenhanced(
     """
     coarse = enhancement.grid
     gain = 1 + enhancement.eta(in_air=np.median(enhancement.eta()[enhancement.tissue]))
-    steps = slopes_of(np.log(gain), coarse, field) * coarse.spacing_mm.reshape(3, 1, 1, 1)
-    trust = 1 / (1 + (steps**2).sum(0) / EDGE_STEP**2)
-    gain, trust, tissue = (interpolated(part, coarse, plain.grid) for part in (gain, trust, enhancement.tissue))
-    deenhanced, weight = enhanced / gain, plain.valid * trust
+    steps = image_gradient(np.log(gain), coarse, field) * coarse.spacing_mm.reshape(3, 1, 1, 1)
+    confidence = 1 / (1 + (steps**2).sum(0) / EDGE_STEP**2)
+    gain, confidence, tissue = (
+        interpolated(part, coarse, plain.grid) for part in (gain, confidence, enhancement.tissue)
+    )
+    deenhanced, weight = enhanced / gain, plain.valid * confidence
     tissue *= weight
     variance = np.vdot(tissue, (deenhanced - plain.values) ** 2 + (LEAST_NOISE * plain.values) ** 2) / tissue.sum()
     return deenhanced, weight / variance
@@ -93,6 +95,6 @@ def _register_by_ssd(
         progress(done / SSD_STEPS)
         if done:
             warped, _ = warp(level, field.with_coefficients(field.coefficients - start.coefficients))
-        slopes = slopes_of((target.values + warped) / 2, grid, field)
-        field = descend(field, grid, [Misfit(slopes, warped - target.values, target.valid)], bending)
+        gradients = image_gradient((target.values + warped) / 2, grid, field)
+        field = descend(field, grid, [Misfit(gradients, warped - target.values, target.valid)], bending)
     return field

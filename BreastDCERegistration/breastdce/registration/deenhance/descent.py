@@ -18,20 +18,20 @@ BLOCKS_PER_KNOT = {1: 4, 3: 2}  # by degree: a linear spline changes faster with
 
 
 class Misfit(NamedTuple):
-    """The integral of `weight * (residual + slopes . step)**2` over the grid."""
+    """The integral of `weight * (residual + gradients . step)**2` over the grid."""
 
-    slopes: np.ndarray
+    gradients: np.ndarray
     residual: np.ndarray
     weight: np.ndarray
 
 
-def slopes_of(values: np.ndarray, grid: Grid, field: SplineField) -> np.ndarray:
+def image_gradient(values: np.ndarray, grid: Grid, field: SplineField) -> np.ndarray:
     """The image's gradient `(3, k, j, i)` per mm, and zero along axes where `field` moves nothing."""
-    slopes = np.zeros((3, *grid.shape), np.float32)
+    gradients = np.zeros((3, *grid.shape), np.float32)
     for axis, step_mm in enumerate(grid.spacing_mm.tolist()):
         if not field.axes[axis].slicewise:
-            slopes[axis] = np.gradient(values, step_mm, axis=axis)
-    return slopes
+            gradients[axis] = np.gradient(values, step_mm, axis=axis)
+    return gradients
 
 
 def descend(field: SplineField, grid: Grid, misfits: Iterable[Misfit], bending: float) -> SplineField:

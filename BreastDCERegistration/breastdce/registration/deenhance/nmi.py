@@ -1,7 +1,7 @@
 """B-spline registration by normalised mutual information: the conventional method that starts Zheng 2007.
 
-NMI is (H(fixed) + H(warped)) / H(fixed, warped), over the whole image. It is raised by Fisher scoring: the slope of
-NMI at each voxel comes from the joint histogram, and the mean square of that slope stands in for the curvature. Each
+NMI is (H(fixed) + H(warped)) / H(fixed, warped), over the whole image. It is raised by Fisher scoring: the gradient of
+NMI at each voxel comes from the joint histogram, and the mean square of that gradient stands in for the curvature. Each
 step is then a least-squares problem, and a few of them do the work of hundreds of steps along the gradient.
 """
 
@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from breastdce.image.pyramid import Level
 from breastdce.progress import Progress
-from breastdce.registration.deenhance.descent import Misfit, descend, slopes_of
+from breastdce.registration.deenhance.descent import Misfit, descend, image_gradient
 from breastdce.transform.bspline import SplineField
 from breastdce.transform.warp import warp
 
@@ -32,7 +32,7 @@ def register_by_nmi(
     """
     fixed_bin, moving_bin = _bin_width(fixed.values), _bin_width(moving.values)
     columns = _binned(fixed.values, fixed_bin)
-    fixed_slopes = slopes_of(fixed.values / fixed_bin, fixed.grid, field)
+    fixed_gradient = image_gradient(fixed.values / fixed_bin, fixed.grid, field)
     start, reached = field, []
     for done in range(steps):
         progress(done / steps)
@@ -44,11 +44,12 @@ def register_by_nmi(
         if counts.sum() < 1:
             break
         reached.append(_nmi(counts / counts.sum()))
-        warped_slopes = slopes_of(warped / moving_bin, fixed.grid, field)
-        (pull, trust), (counter_pull, counter_trust) = _pull_and_trust(counts), _pull_and_trust(counts.T)
+        warped_gradient = image_gradient(warped / moving_bin, fixed.grid, field)
+        score, information = _score_and_information(counts)
+        counter_score, counter_information = _score_and_information(counts.T)
         misfits = [
-            Misfit(fixed_slopes, pull.take(cells), weight * trust.take(rows)),
-            Misfit(warped_slopes, (-counter_pull.T).take(cells), weight * counter_trust.take(columns)),
+            Misfit(fixed_gradient, score.take(cells), weight * information.take(rows)),
+            Misfit(warped_gradient, (-counter_score.T).take(cells), weight * counter_information.take(columns)),
         ]
         field = descend(field, fixed.grid, misfits, 2 * bending)
     return start if reached and reached[-1] < reached[0] else field
@@ -66,7 +67,7 @@ def _binned(values: np.ndarray, width: np.float32) -> np.ndarray:
     return np.clip(values / width + np.float32(0.5), 0, BINS - 1).astype(np.intp)
 
 
-def _pull_and_trust(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _score_and_information(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each cell, how many bins along its row NMI would move a voxel; and for each row, the curvature of NMI."""
     parzen = BINS / np.clip(4 * np.cbrt(counts.sum()), 16, BINS)  # the fewer the voxels, the wider the window
     joint = ndimage.gaussian_filter(counts / counts.sum(), parzen) + 1e-3 / BINS**2

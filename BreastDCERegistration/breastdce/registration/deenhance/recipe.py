@@ -6,8 +6,9 @@ the two it is, and the map lies on its grid.
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,60 +16,71 @@ from breastdce.errors import SettingsError
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Level, Pyramid
 from breastdce.progress import Progress
-from breastdce.registration.combined.brightness import AIR
+from breastdce.registration.coarse_to_fine import Stage, coarse_to_fine
 from breastdce.registration.deenhance.alternation import alternate
-from breastdce.registration.deenhance.enhancement import estimate_enhancement
+from breastdce.registration.deenhance.enhancement import AIR_SHARE, estimate_enhancement
 from breastdce.registration.deenhance.nmi import register_by_nmi
 from breastdce.registration.method import Estimate
 from breastdce.settings import Settings
 from breastdce.settings.deenhance import DeenhanceSettings
-from breastdce.transform.bspline import SplineField, spline_axes
+from breastdce.transform.bspline import SplineField
 from breastdce.transform.folding import unfolded
 from breastdce.transform.warp import warp
 
-# Coarse to fine: the working voxel in mm, and the distance between control points as a multiple of the final one.
+# The working voxel in mm, and the distance between control points as a multiple of the final one.
 START_LEVELS = ((6.0, 3.0), (4.0, 2.0), (3.0, 1.5))
 NMI_STEPS = 8
 FINAL_SWEEPS = 2
 
 
 def estimate(
-    fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, rough: bool = False
+    fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, coarse_only: bool = False
 ) -> Estimate:
-    """`rough` stays at one coarser resolution, and makes no map."""
-    if rough:
-        return Estimate(_last(fields(fixed, moving, settings.deenhance, progress, rough=True)))
-    motion = _last(fields(fixed, moving, settings.deenhance, progress.part(0, 0.6)))
-    return Estimate(motion, enhancement_map(fixed, moving, motion, settings.deenhance, progress.part(0.6, 1)))
+    """With `coarse_only` there is no map."""
+    own = settings.deenhance
+    if own.lambdas_per == "pixel":
+        pixel_mm = float(fixed.grid.spacing_mm[1:].mean())
+        own = replace(own, lambda1=own.lambda1 * pixel_mm, lambda2=own.lambda2 * pixel_mm)
+    motion = motion_of(fixed, moving, own, progress.part(0, 1 if coarse_only else 0.6), coarse_only=coarse_only)
+    return Estimate(motion, None if coarse_only else enhancement_map(fixed, moving, motion, own, progress.part(0.6, 1)))
 
 
-def fields(
-    fixed: Pyramid, moving: Pyramid, settings: DeenhanceSettings, progress: Progress, *, rough: bool = False
-) -> Iterator[SplineField]:
-    """The motion after the NMI start, and then after each round."""
+def motion_of(
+    fixed: Pyramid,
+    moving: Pyramid,
+    settings: DeenhanceSettings,
+    progress: Progress,
+    *,
+    coarse_only: bool = False,
+    on_round: Callable[[SplineField], object] = lambda field: None,
+) -> SplineField:
+    """Section 2.4. `on_round` is given the motion after the NMI start, and then after each round."""
     finest_mm = _finest_mm(fixed, settings)
-    refining = [(finest_mm * 4 / 3, 1.5)] if rough else [(2 * finest_mm, 1.5), (finest_mm, 1.0)]
+    refining = [(finest_mm * 4 / 3, 1.5)] if coarse_only else [(2 * finest_mm, 1.5), (finest_mm, 1.0)]
     starting = [level for level in START_LEVELS if level[0] >= finest_mm]
     if not settings.rounds:
         starting, refining = starting + refining, []
-    shares = np.cumsum([0] + [1 / voxel_mm**2 for voxel_mm, _ in starting + refining])
-    parts = (progress.part(*shares[index : index + 2] / shares[-1]) for index in range(len(shares) - 1))
-
-    field = SplineField.zero(fixed.grid)
-    for voxel_mm, coarseness in starting:
-        field = _respaced(field, settings, coarseness, fixed.slicewise)
-        pair = fixed.level(voxel_mm), moving.level(voxel_mm)
-        field = unfolded(
-            register_by_nmi(*pair, field, bending=settings.start_bending, steps=NMI_STEPS, progress=next(parts))
-        )
-    yield field
-    backwards = _is_backwards(fixed, moving, field)
     bending = settings.bending * (finest_mm / settings.voxel_mm) ** 2  # each pixel has the same say at either size
-    for voxel_mm, coarseness in refining:
-        start = _respaced(field, settings, coarseness, fixed.slicewise)
+
+    def by_nmi(voxel_mm: float, field: SplineField, share: Progress) -> SplineField:
         pair = fixed.level(voxel_mm), moving.level(voxel_mm)
-        for field in alternate(*pair, start, settings, next(parts), bending=bending, backwards=backwards):
-            yield field
+        return unfolded(register_by_nmi(*pair, field, bending=settings.start_bending, steps=NMI_STEPS, progress=share))
+
+    def by_rounds(voxel_mm: float, start: SplineField, share: Progress) -> SplineField:
+        field, pair = start, (fixed.level(voxel_mm), moving.level(voxel_mm))
+        for field in alternate(*pair, start, settings, share, bending=bending, backwards=backwards):
+            on_round(field)
+        return field
+
+    knot_mm, run = _knot_mm(fixed, settings), partial(coarse_to_fine, slicewise=fixed.slicewise, degree=settings.degree)
+    nmi, rounds = (
+        [Stage(coarseness * knot_mm, voxel_mm**-2, partial(refine, voxel_mm)) for voxel_mm, coarseness in levels]
+        for refine, levels in ((by_nmi, starting), (by_rounds, refining))
+    )
+    first, rest = progress.parts([sum(stage.work for stage in stages) for stages in (nmi, rounds)])
+    on_round(start := run(SplineField.zero(fixed.grid), nmi, first))
+    backwards = _is_backwards(fixed, moving, start)
+    return unfolded(run(start, rounds, rest))
 
 
 def enhancement_map(
@@ -85,10 +97,6 @@ def enhancement_map(
     return Map(level.grid, 1 / (1 + eta) - 1 if backwards else eta, nearest_neighbour=True)
 
 
-def _last(motions: Iterator[SplineField]) -> SplineField:
-    return unfolded(deque(motions, maxlen=1).pop())
-
-
 def _finest_mm(fixed: Pyramid, settings: DeenhanceSettings) -> float:
     return settings.voxel_mm / 2 if fixed.grid.shape[0] == 1 else settings.voxel_mm
 
@@ -102,20 +110,19 @@ def _is_backwards(fixed: Pyramid, moving: Pyramid, motion: SplineField) -> bool:
     first = fixed.level(START_LEVELS[-1][0])
     second, inside = warp(moving.level(START_LEVELS[-1][0]), motion)
     weight = first.valid * inside
-    tissue = (first.values > AIR * max(np.percentile(first.values, 99), 0)) & (second > 0) & (weight > 0.9)
+    tissue = (first.values > AIR_SHARE * max(np.percentile(first.values, 99), 0)) & (second > 0) & (weight > 0.9)
     if np.vdot(first.values - second, weight) <= 0 or not tissue.any():
         return False
     lowest, usual, highest = np.percentile(np.log(second[tissue] / first.values[tissue]), [0.1, 50, 99.9])
     return bool(highest - usual <= usual - lowest)
 
 
-def _respaced(field: SplineField, settings: DeenhanceSettings, coarseness: float, slicewise: bool) -> SplineField:
-    knot_mm = np.full(3, settings.knot_mm)
-    if settings.control_points:
-        if settings.control_points <= settings.degree:
-            raise SettingsError(
-                f"A spline of degree {settings.degree} needs at least {settings.degree + 1} control points. "
-                "Raise deenhance.control_points, or set it to 0."
-            )
-        knot_mm = field.grid.extent_mm / (settings.control_points - settings.degree)
-    return field.refitted(spline_axes(field.grid, coarseness * knot_mm, settings.degree, slicewise=slicewise))
+def _knot_mm(fixed: Pyramid, settings: DeenhanceSettings) -> np.ndarray:
+    if not settings.control_points:
+        return np.full(3, settings.knot_mm)
+    if settings.control_points <= settings.degree:
+        raise SettingsError(
+            f"A spline of degree {settings.degree} needs at least {settings.degree + 1} control points. "
+            "Raise deenhance.control_points, or set it to 0."
+        )
+    return fixed.grid.extent_mm / (settings.control_points - settings.degree)

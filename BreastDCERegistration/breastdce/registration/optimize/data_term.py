@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Self
-
 import numpy as np
 
 from breastdce._runtime.compiled import kernel
 from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.image.grid import Grid
 from breastdce.image.separable import along_axes, transposed
-from breastdce.transform.bspline import Positions, SplineField
+from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Positions
 
 F32 = np.float32
 
@@ -37,16 +36,16 @@ class Blocks:
         return along_axes(values, [member.astype(F32) for member in members])
 
     def normal_equations(
-        self, slope: np.ndarray, residual: np.ndarray, weight: np.ndarray
+        self, gradient: np.ndarray, residual: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each block's share of the sum of `weight * (residual + slope . step)**2`, as `DataTerm` takes it.
+        """Each block's share of the sum of `weight * (residual + gradient . step)**2`, as `DataTerm` takes it.
 
-        `slope` is `(3, k, j, i)`, per mm. All arrays are float32 and contiguous.
+        `gradient` is `(3, k, j, i)`, per mm. All arrays are float32 and contiguous.
         """
         sums = np.empty((9, *self.shape), F32)
         depth, height, width = self.sizes
         in_parallel(
-            lambda part: _pool(slope, residual, weight, depth, height, width, part.start, part.stop, sums),
+            lambda part: _pool(gradient, residual, weight, depth, height, width, part.start, part.stop, sums),
             slabs(self.shape[0], depth * residual[0].size),
         )
         return symmetric(sums[:6]), sums[6:]
@@ -64,15 +63,9 @@ class DataTerm:
         self.gradient = along_axes(gradient, transposed(self._bases))
         self.diagonal = along_axes(hessian[[0, 1, 2], [0, 1, 2]], [basis.T**2 for basis in self._bases])
 
-    @classmethod
-    def of_targets(cls, field: SplineField, at_mm: Positions, targets_mm: np.ndarray, weight: np.ndarray) -> Self:
-        """The sum of `weight * |u - target|**2` over the lattice (Hayton 1999, Eq 11)."""
-        misses_mm = along_axes(field.coefficients, field.bases(at_mm)) - targets_mm
-        return cls(field, at_mm, np.multiply.outer(np.eye(3, dtype=F32), weight), weight * misses_mm)
-
     def apply(self, step: np.ndarray) -> np.ndarray:
-        pull = np.einsum("ab...,b...->a...", self._hessian, along_axes(step, self._bases))
-        return along_axes(pull, transposed(self._bases))
+        weighted = np.einsum("ab...,b...->a...", self._hessian, along_axes(step, self._bases))
+        return along_axes(weighted, transposed(self._bases))
 
 
 def symmetric(entries: np.ndarray) -> np.ndarray:
@@ -82,7 +75,7 @@ def symmetric(entries: np.ndarray) -> np.ndarray:
 
 @kernel
 def _pool(
-    slope: np.ndarray,
+    gradient: np.ndarray,
     residual: np.ndarray,
     weight: np.ndarray,
     depth: int,
@@ -92,7 +85,7 @@ def _pool(
     stop: int,
     sums: np.ndarray,
 ) -> None:
-    """Sum the six distinct products of slopes, and the three of slope and residual, over layers of blocks."""
+    """Sum the six distinct products of gradients, and the three of gradient and residual, over layers of blocks."""
     slices, rows, columns = residual.shape
     line = np.empty((9, columns), F32)
     for layer in range(first, stop):
@@ -101,8 +94,8 @@ def _pool(
             for k in range(layer * depth, min((layer + 1) * depth, slices)):
                 for j in range(band * height, min((band + 1) * height, rows)):
                     for entry in range(9):
-                        left = slope[(0, 1, 2, 0, 0, 1, 0, 1, 2)[entry], k, j]
-                        right = slope[(0, 1, 2, 1, 2, 2)[entry], k, j] if entry < 6 else residual[k, j]
+                        left = gradient[(0, 1, 2, 0, 0, 1, 0, 1, 2)[entry], k, j]
+                        right = gradient[(0, 1, 2, 1, 2, 2)[entry], k, j] if entry < 6 else residual[k, j]
                         for i in range(columns):
                             line[entry, i] += weight[k, j, i] * left[i] * right[i]
             for entry in range(9):

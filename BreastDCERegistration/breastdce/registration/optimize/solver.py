@@ -31,7 +31,7 @@ def solve(field: SplineField, terms: Sequence[Term], iterations: int = 30) -> Sp
     """The field that minimises the sum of the terms, by preconditioned conjugate gradients."""
     diagonal = np.zeros_like(field.coefficients) + sum(term.diagonal for term in terms)
     scaling = 1 / (diagonal + np.float32(1e-6 * diagonal.mean() + 1e-20))
-    scaling[[axis.slicewise for axis in field.axes]] = 0
+    scaling[field.slicewise] = 0
     residual = -sum((term.gradient for term in terms), np.zeros_like(scaling))
     step, direction = np.zeros_like(residual), residual * scaling
     size = first_size = np.vdot(residual, direction)

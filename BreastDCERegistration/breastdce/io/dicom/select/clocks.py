@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from breastdce.io import names
 from breastdce.io.dicom.read.times import elapsed_s
-from breastdce.io.dicom.select.volumes import Stack, Volume
+from breastdce.io.dicom.select.volumes import DicomVolume, Stack
 
 PLAUSIBLE_STEP_S = (0.9, 3600.0)  # the pause for the injection can last 25 minutes
 SHORTEST_STEP_OF_LATE_CLOCK_S = 5.0  # files of several phases are often written within seconds of each other
@@ -27,24 +27,24 @@ _LATE_CLOCKS = ("content", "series")
 
 @dataclass(frozen=True)
 class Timeline:
-    volumes: list[Volume]
+    volumes: list[DicomVolume]
     times_s: list[float] | None = None
     clock: str = ""
     approximate: bool = False  # the clock is not one that marks the start of a scan to the second
 
 
-def stamp(volume: Volume, clock: str) -> float | None:
-    """The earliest reading of a field of `Stamps` in a volume."""
-    readings = [getattr(frame.stamps, clock) for frame in volume.slices.values()]
-    if None in readings:
+def stamp(volume: DicomVolume, clock: str) -> float | None:
+    """The earliest value of a field of `Stamps` in a volume."""
+    stamps = [getattr(frame.stamps, clock) for frame in volume.slices.values()]
+    if None in stamps:
         return None
-    return min(readings) if clock in _COUNTERS else min(readings, key=lambda time_s: elapsed_s(time_s, readings[0]))
+    return min(stamps) if clock in _COUNTERS else min(stamps, key=lambda time_s: elapsed_s(time_s, stamps[0]))
 
 
-def timeline(volumes: Sequence[Volume], *, trigger_first: bool = False, in_given_order: bool = False) -> Timeline:
+def timeline(volumes: Sequence[DicomVolume], *, trigger_first: bool = False, in_given_order: bool = False) -> Timeline:
     """A clock orders the series, but cannot overrule the order within one, the scanner's counting or the names."""
     numbered = list(volumes) if in_given_order else _by_number(volumes)
-    for clocks, times_s in _readings(numbered, trigger_first):
+    for clocks, times_s in _timings(numbered, trigger_first):
         order = sorted(range(len(numbered)), key=times_s.__getitem__)
         steps_s = [times_s[later] - times_s[earlier] for earlier, later in pairwise(order)]
         is_late = clocks[-1] in _LATE_CLOCKS
@@ -60,12 +60,12 @@ def timeline(volumes: Sequence[Volume], *, trigger_first: bool = False, in_given
     return Timeline(numbered)
 
 
-def _by_number(volumes: Sequence[Volume]) -> list[Volume]:
+def _by_number(volumes: Sequence[DicomVolume]) -> list[DicomVolume]:
     """The order without a clock. The sort is stable, so the volumes of a stack keep theirs."""
     if _indexed(volumes):
         return sorted(volumes, key=lambda volume: volume.first.temporal_index or 0)
 
-    def place(volume: Volume) -> tuple[bool, int, int, int]:
+    def place(volume: DicomVolume) -> tuple[bool, int, int, int]:
         first = volume.stack.first
         later = not names.says_before_contrast(first.series.description)
         return later, named_phase(volume), first.series.number or 0, first.acquisition_number or 0
@@ -74,18 +74,18 @@ def _by_number(volumes: Sequence[Volume]) -> list[Volume]:
     return sorted(volumes, key=lambda volume: place(volume)[: 4 if one_each else 3])
 
 
-def _indexed(volumes: Sequence[Volume]) -> bool:
+def _indexed(volumes: Sequence[DicomVolume]) -> bool:
     indices = {volume.first.temporal_index for volume in volumes}
     return None not in indices and len(indices) == len(volumes)
 
 
-def named_phase(volume: Volume) -> int:
+def named_phase(volume: DicomVolume) -> int:
     """GE calls the phases "Ph1/name", "Ph2/name", and the pre-contrast one "name"."""
     prefix = re.match(r"Ph(\d+)/", volume.first.series.description)
     return int(prefix[1]) if prefix else 0
 
 
-def _allows(ordered: list[Volume], numbered: list[Volume]) -> bool:
+def _allows(ordered: list[DicomVolume], numbered: list[DicomVolume]) -> bool:
     if _indexed(ordered):
         return ordered == _by_number(ordered)
     counts = [volume.first.acquisition_number or 0 for volume in numbered]
@@ -103,7 +103,7 @@ def _allows(ordered: list[Volume], numbered: list[Volume]) -> bool:
     return named == sorted(named) and not baseline_is_late
 
 
-def _readings(volumes: list[Volume], trigger_first: bool) -> Iterator[tuple[tuple[str, ...], list[float]]]:
+def _timings(volumes: list[DicomVolume], trigger_first: bool) -> Iterator[tuple[tuple[str, ...], list[float]]]:
     """Each way to time the volumes, surest first, with the clocks that it uses."""
     read = {}
     for clock in _NAMES:

@@ -9,14 +9,14 @@ from pathlib import PurePath
 
 from breastdce.io import names
 from breastdce.io.dicom.read.frames import NoFrames, Series
-from breastdce.io.dicom.select.volumes import Stack, Volume
+from breastdce.io.dicom.select.volumes import DicomVolume, Stack
 from breastdce.io.files import File
 from breastdce.io.found import Found, counted
 
 SAME_SIZE = 0.1  # relative
 
 
-def _is_related(series: Series, volumes: list[Volume]) -> bool:
+def _is_related(series: Series, volumes: list[DicomVolume]) -> bool:
     """Whether it is one of the exam's series, or is named like one in the same study."""
     return any(
         series.uid == own.uid
@@ -25,7 +25,7 @@ def _is_related(series: Series, volumes: list[Volume]) -> bool:
     )
 
 
-def weigh_near_misses(stacks: list[Stack], volumes: list[Volume], found: Found) -> None:
+def weigh_near_misses(stacks: list[Stack], volumes: list[DicomVolume], found: Found) -> None:
     """A single volume that belongs to the exam by name, but was acquired otherwise, may be its baseline."""
     used = {volume.stack for volume in volumes}
     others = [stack for stack in stacks if stack not in used and not stack.first.kind.exclusion]
@@ -41,7 +41,7 @@ def weigh_near_misses(stacks: list[Stack], volumes: list[Volume], found: Found) 
             )
 
 
-def weigh_damage(others: Sequence[NoFrames], volumes: list[Volume], found: Found) -> None:
+def weigh_damage(others: Sequence[NoFrames], volumes: list[DicomVolume], found: Found) -> None:
     """A lost slice shows as a gap. A lost phase shows only in that enough files to hold it could not be read."""
     files = [{frame.file for frame in volume.slices.values()} for volume in volumes]
     damaged = [each for each in others if each.damaged]

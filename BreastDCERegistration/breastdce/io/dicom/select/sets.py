@@ -17,7 +17,7 @@ from breastdce.io.dicom.read.pixels import fingerprints
 from breastdce.io.dicom.read.times import DAY_S
 from breastdce.io.dicom.read.vendors import vendor_of
 from breastdce.io.dicom.select.clocks import Timeline, stamp, timeline
-from breastdce.io.dicom.select.volumes import Stack, Volume, alike
+from breastdce.io.dicom.select.volumes import DicomVolume, Stack, alike
 from breastdce.io.found import counted, listed, size_text
 
 WHOLE_EXAM_PHASES = 3  # two sets this long are two exams, not parts of one
@@ -63,9 +63,9 @@ def sets_of(stacks: Sequence[Stack]) -> list[PhaseSet]:
         buckets[stack.first.series.study, stack.first.kind].append(PhaseSet([stack]))
     found = []
     for sets in buckets.values():
-        for belongs in (_named_alike_in_one_place, _renamed_in_one_place, _stray_namesake):
+        for belongs in (_named_alike_in_one_place, _renamed_in_one_place, _named_alike_on_another_grid):
             sets = _joined(sets, belongs)
-        found += [part for whole in sets for part in _sittings(whole)]
+        found += [part for whole in sets for part in _acquisition_groups(whole)]
     return sorted(found, key=lambda each: (each.first.series.study, each.first.series.number or 0))
 
 
@@ -85,14 +85,14 @@ def difference(first: Stack, second: Stack) -> str:
     return next((name for name, agrees in agreements.items() if not agrees), "")
 
 
-def simultaneous(volumes: Sequence[Volume]) -> bool:
+def simultaneous(volumes: Sequence[DicomVolume]) -> bool:
     """Whether the volumes are several images of each of several moments, as unmarked reconstructions are."""
     moments = Counter(_moment(volume) for volume in volumes)
     rounded = all(index is None and not (start_s or 0) % 60 and not count_s for index, start_s, count_s in moments)
     return len(moments) > 1 and min(moments.values()) > 1 and not rounded
 
 
-def _moment(volume: Volume) -> tuple[int | None, float | None, float | None]:
+def _moment(volume: DicomVolume) -> tuple[int | None, float | None, float | None]:
     return volume.first.temporal_index, stamp(volume, "acquisition"), stamp(volume, "trigger")
 
 
@@ -136,7 +136,7 @@ def _renamed_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
     return _same_matrix_in_one_place(old, new)
 
 
-def _stray_namesake(old: PhaseSet, new: PhaseSet) -> bool:
+def _named_alike_on_another_grid(old: PhaseSet, new: PhaseSet) -> bool:
     """A single volume on another grid, but with the exam's name and protocol."""
     says_something = bool(old.first.series.description or old.first.protocol.repetition_ms)
     return 1 in (old.volume_count, new.volume_count) and says_something and _named_alike(old, new)
@@ -154,7 +154,7 @@ def _rivals(old: PhaseSet, new: PhaseSet) -> bool:
     return simultaneous(volumes) or (min(map(len, parts)) >= WHOLE_EXAM_PHASES and not runs_on)
 
 
-def _sittings(whole: PhaseSet) -> list[PhaseSet]:
+def _acquisition_groups(whole: PhaseSet) -> list[PhaseSet]:
     """Part an exam that was repeated hours or days later under the same study."""
     starts = {stack: stamp(stack.volumes[0], "acquisition") or 0.0 for stack in whole.stacks}
     stacks = sorted(starts, key=starts.__getitem__)
@@ -169,7 +169,7 @@ def _sittings(whole: PhaseSet) -> list[PhaseSet]:
     return [whole] if crosses_midnight else parts
 
 
-def _without_resent(volumes: list[Volume]) -> list[Volume]:
+def _without_resent(volumes: list[DicomVolume]) -> list[DicomVolume]:
     """Keep one of the volumes of different series that share their moment and their pixels."""
     by_moment = defaultdict(list)
     for volume in volumes:
@@ -182,7 +182,7 @@ def _without_resent(volumes: list[Volume]) -> list[Volume]:
     return [volume for volume in volumes if volume not in copies]
 
 
-def _with_equal_pixels(volumes: list[Volume], *, middle_only: bool) -> list[list[Volume]]:
+def _with_equal_pixels(volumes: list[DicomVolume], *, middle_only: bool) -> list[list[DicomVolume]]:
     frames = {volume: list(volume.slices.values()) for volume in volumes}
     if middle_only:
         frames = {volume: [own[len(own) // 2]] for volume, own in frames.items()}
@@ -193,7 +193,7 @@ def _with_equal_pixels(volumes: list[Volume], *, middle_only: bool) -> list[list
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _completed(volumes: list[Volume]) -> list[Volume]:
+def _completed(volumes: list[DicomVolume]) -> list[DicomVolume]:
     """Put a volume that has only some of another's slices on that one's grid, so that the rest count as missing.
 
     A series that is thinner at both ends was planned so, as were several that agree on a slab. They stay as they are.

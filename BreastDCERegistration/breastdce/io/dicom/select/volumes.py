@@ -22,7 +22,7 @@ _NO_GRID = Grid((1, 1, 1), np.ones(3), np.zeros(3), np.eye(3))
 
 
 @dataclass(frozen=True, eq=False)
-class Volume:
+class DicomVolume:
     stack: Stack
     grid: Grid
     slices: dict[int, Frame]  # by their index k in the grid, rising; truncated ones too
@@ -61,7 +61,7 @@ class Volume:
         places = [f"{k + 1} (position {self.grid.index_to_lps([k, 0, 0])[axis]:.1f} mm)" for k in indices[:3]]
         return "slice " + listed(places + indices[3:], most=3)
 
-    def within(self, other: Volume) -> Volume | None:
+    def within(self, other: DicomVolume) -> DicomVolume | None:
         """This volume on the longer grid of `other`, if its slices are some of those."""
         if other.flaw or self.flaw or not same_plane(self.first.plane, other.first.plane):
             return None
@@ -85,7 +85,7 @@ class Stack:
         return self.frames[0]
 
     @cached_property
-    def volumes(self) -> list[Volume]:
+    def volumes(self) -> list[DicomVolume]:
         """In time order."""
         places = without_copies(self._places())
         repeats = split_repeats(places)
@@ -115,7 +115,7 @@ class Stack:
         places = np.cumsum(np.diff(depths_mm[order], prepend=depths_mm[order[0]]) > SAME_POSITION_MM)
         return {self.frames[index]: place for index, place in zip(order.tolist(), places.tolist(), strict=True)}
 
-    def _volume(self, frames: list[Frame]) -> Volume:
+    def _volume(self, frames: list[Frame]) -> DicomVolume:
         """Slices are placed by their positions, so a gap stays a gap."""
         plane, normal = self.first.plane, self._directions[:, 0]
         frames = sorted(frames, key=lambda frame: float(normal @ frame.position_lps))
@@ -131,7 +131,7 @@ class Stack:
         unit_directions = np.allclose(np.linalg.norm(self._directions, axis=0), 1, atol=0.01)
         if grid is None or not unit_directions or min(plane.spacing_mm) <= 0:
             flaw = "has an impossible orientation, position or pixel spacing. Export the series again."
-            return Volume(self, _NO_GRID, {0: frames[0]}, flaw)
+            return DicomVolume(self, _NO_GRID, {0: frames[0]}, flaw)
         off_mm = np.abs((grid.lps_to_index(positions) - np.outer(indices, [1, 0, 0])) * grid.spacing_mm).max(axis=0)
         flaw = ""
         if off_mm[0] > max(SAME_POSITION_MM, 0.05 * step_mm) or indices[-1] > 1000 * len(frames):
@@ -140,7 +140,7 @@ class Stack:
             )
         elif off_mm[1:].max() > max(SAME_POSITION_MM, 0.5 * min(plane.spacing_mm)):
             flaw = f"has slices that are shifted sideways by up to {off_mm[1:].max():.3g} mm. Export it without shear."
-        return Volume(self, grid, dict(zip(map(int, indices), frames, strict=True)), flaw)
+        return DicomVolume(self, grid, dict(zip(map(int, indices), frames, strict=True)), flaw)
 
 
 def stacks_of(frames: Iterable[Frame]) -> list[Stack]:
