@@ -18,7 +18,7 @@ _HOMES = {
     "BreastDCERegistrationFileReader": "PhantomReader",
     "BreastDCERegistrationLogic": "Logic",
     "BreastDCERegistrationTest": "SelfTest",
-    "BreastDCERegistrationWidget": "Widget",
+    "BreastDCERegistrationWidget": "Panel.Widget",
 }
 
 

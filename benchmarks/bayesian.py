@@ -3,13 +3,12 @@
 python benchmarks/bayesian.py
 """
 
-import time
-
 import numpy as np
 
 import breastdce
 from breastdce.phantom import HARD_CASES, Phantom, make_phantom
 from breastdce.settings.bayesian import SIMILARITIES
+from timing import timed
 
 SEED = 100
 
@@ -17,11 +16,8 @@ SEED = 100
 def report(name: str, phantom: Phantom, similarity: str = "mi") -> None:
     pre, post = phantom.exam.phases
     settings = breastdce.Settings().changed({"bayesian.similarity": similarity})
-    started = time.perf_counter()
-    motion = breastdce.register(pre, post, "bayesian", settings=settings).motion
-    seconds = time.perf_counter() - started
-    truth_mm, breast = phantom.displacement_mm(1), (phantom.labels > 0) & phantom.in_view(1)
-    before, after = (np.linalg.norm(miss[:, breast], axis=0) for miss in (truth_mm, motion.on(phantom.grid) - truth_mm))
+    pair, seconds = timed(breastdce.register, pre, post, "bayesian", settings=settings)
+    motion, before, after = pair.motion, phantom.errors_mm(None), phantom.errors_mm(pair.motion)
     figures = before.mean(), after.mean(), np.percentile(after, 99), motion.volume_ratio(phantom.grid).min(), seconds
     print(f"| {name} |", *(f"{figure:.2f} |" for figure in figures), flush=True)
 

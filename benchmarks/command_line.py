@@ -10,11 +10,12 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+import real_data
 
 LONG_SHAPE = (60, 256, 256)
 
@@ -41,7 +42,7 @@ def start(scratch, _):
 
 
 def write_small_exams(folder):
-    from breastdce.io import write_nifti
+    from breastdce.io.volumes.nifti import write_nifti
     from breastdce.phantom import TINY, make_phantom
 
     for name, design in {"one slice": {"shape": (1, 112, 192)}, "30 tiny phases": TINY | {"phases": 30}}.items():
@@ -58,20 +59,14 @@ def small(scratch, _):
 
 
 def real(scratch, _):
-    if not os.environ.get("BREASTDCE_DATA"):
-        print("No real exams: BREASTDCE_DATA is not set.")
-        return
-    for exam in sorted(Path(os.environ["BREASTDCE_DATA"], "exams").iterdir()):
-        for archive in exam.glob("*.tar.xz"):
-            with tarfile.open(archive) as packed:
-                packed.extractall(scratch / exam.name, filter="data")
-        measure(exam.name, "correct", scratch / exam.name, out=scratch / "out")
+    for name in real_data.folders("exams"):
+        measure(name, "correct", real_data.study(name), out=scratch / "out")
 
 
 def write_long_series(folder, count, pixel_type):
     import SimpleITK as sitk
 
-    from breastdce.io import write_nifti
+    from breastdce.io.volumes.nifti import write_nifti
     from breastdce.phantom import make_phantom
 
     phantom = make_phantom(shape=LONG_SHAPE, spacing_mm=(2.0, 0.8, 0.8), plane="sagittal", phases=6)

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,26 +14,17 @@ import SimpleITK as sitk
 
 import real_data
 from breastdce import io
+from timing import seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "Testing"))
 from scanners import Form, images_of, save
 
-CLOCK = time.process_time if "--cpu" in sys.argv else time.perf_counter
 PEAK_MEMORY = """
 import resource, sys
 from breastdce import io
 io.read_exam(sys.argv[1])
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 """
-
-
-def seconds(work, *arguments):
-    times = []
-    for _ in range(3):
-        start = CLOCK()
-        work(*arguments)
-        times.append(CLOCK() - start)
-    return min(times)
 
 
 def against_simpleitk(name):

@@ -6,7 +6,6 @@ python benchmarks/scaling.py
 import os
 import resource
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import SimpleITK as sitk
 from breastdce import make_phantom, register
 from breastdce.image.grid import Grid
 from breastdce.phantom import TINY
+from timing import seconds
 
 USUAL = {"shape": (60, 256, 256), "spacing_mm": (2.0, 0.8, 0.8), "plane": "sagittal", "phases": 2}
 
@@ -34,12 +34,12 @@ def write_pair(folder, zoom, finer):
 def measure(folder, threads):
     os.environ["BREASTDCE_THREADS"] = str(threads)
     register(*make_phantom(**TINY | {"phases": 2}).exam.phases)
-    pair, seconds = [sitk.ReadImage(folder / f"{index}.mha") for index in (0, 1)], []
-    for _ in range(3):
-        started = time.perf_counter()
-        register(*pair)
-        seconds.append(time.perf_counter() - started)
-    return Grid.of(pair[0]).voxel_count, min(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    pair = [sitk.ReadImage(folder / f"{index}.mha") for index in (0, 1)]
+    return (
+        Grid.of(pair[0]).voxel_count,
+        seconds(register, *pair),
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+    )
 
 
 def apart(work, *arguments):

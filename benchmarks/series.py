@@ -4,7 +4,6 @@ python benchmarks/series.py [--phases 6 40] [--seeds 10 11 12 13 14]
 """
 
 import argparse
-import time
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,26 +12,19 @@ import real_data
 from breastdce import Settings, correct, make_phantom, read_exam, register
 from breastdce.transform.warp import sample
 from breastdce.warmup import compile_all
+from timing import timed
 
 
-def errors_and_seconds(phantom, truths, series_aware):
-    exam, started = phantom.exam, time.perf_counter()
-    result = correct(exam, settings=Settings(series_aware=series_aware))
-    seconds = time.perf_counter() - started
-    misses = (
-        phase.motion.on(phantom.grid)[:, where] - true
-        for phase, (where, true) in zip(result.phases[1:], truths, strict=True)
-    )
-    return np.array([np.linalg.norm(miss, axis=0).mean() for miss in misses]), seconds
+def errors_and_seconds(phantom, series_aware):
+    result, seconds = timed(correct, phantom.exam, settings=Settings(series_aware=series_aware))
+    return np.array([phantom.errors_mm(phase.motion, n).mean() for n, phase in enumerate(result.phases) if n]), seconds
 
 
 def against_pairs(phases, seeds):
     rows = []
     for seed in seeds:
         phantom = make_phantom(seed, phases=phases)
-        seen = [(phantom.labels > 0) & phantom.in_view(index) for index in range(1, phases)]
-        truths = [(where, phantom.displacement_mm(index)[:, where]) for index, where in enumerate(seen, 1)]
-        (series, series_s), (pairs, pairs_s) = (errors_and_seconds(phantom, truths, aware) for aware in (True, False))
+        (series, series_s), (pairs, pairs_s) = (errors_and_seconds(phantom, aware) for aware in (True, False))
         rows.append((series.mean(), pairs.mean(), series_s, pairs_s, (series - pairs).max()))
     series_mm, pairs_mm, series_s, pairs_s, _ = np.mean(rows, 0)
     print(

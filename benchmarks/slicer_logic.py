@@ -8,6 +8,7 @@ images in memory. The Logic's runs from loaded nodes to finished ones, in the te
 """
 
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -16,22 +17,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import breastdce
-from breastdce.output import archive
 from breastdce.phantom import TINY, make_phantom
+
+sys.path.append(str(Path(__file__).parent))  # the test host does not put it there
+import real_data
+from timing import seconds
 
 PHANTOMS = {"slice": {"shape": (1, 112, 192)}, "phantom": {}, "long": TINY | {"phases": 30}}
 REPEATS = 2  # the fastest counts
 
 
 def timed(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+    return seconds(call, repeats=1)
 
 
 def exam_named(name):
-    import real_data  # not at the top, where the test host would not find it
-
     if name in PHANTOMS:
         return make_phantom(**PHANTOMS[name]).exam
     return replace(breastdce.read_exam(real_data.study(name)), dicom=())
@@ -46,18 +46,19 @@ def outside_slicer(names):
         with tempfile.TemporaryDirectory() as folder:
             exam = exam_named(name)
             engine_s = min(timed(lambda exam=exam: analyse(breastdce.correct(exam))) for _ in range(REPEATS))
-            archive.save([name, exam, engine_s], Path(folder, "exam.npz"))
+            Path(folder, "exam.pickle").write_bytes(pickle.dumps([name, exam, engine_s]))
             host = Path(__file__).parents[1] / "Testing" / "run_in_slicer.py"
-            subprocess.run([sys.executable, host, __file__, Path(folder, "exam.npz")], check=True)
+            subprocess.run([sys.executable, host, __file__, Path(folder, "exam.pickle")], check=True)
 
 
 def inside_slicer(path):
     import slicer
 
-    from BreastDCERegistrationLib import Modes, SampleExam
+    from BreastDCERegistrationLib import SampleExam
+    from BreastDCERegistrationLib.Views import Modes
     from host import application, user
 
-    name, exam, engine_s = archive.load(Path(path))
+    name, exam, engine_s = pickle.loads(Path(path).read_bytes())
     panel, volumes, logic_s = application.open_panel(), SampleExam.addExam(exam, "Exam"), []
     for _ in range(REPEATS):
         logic_s.append(timed(lambda: panel.logic.process(volumes)))
@@ -74,8 +75,8 @@ def inside_slicer(path):
     pauses_until(lambda: panel.ui.progressBar.value > 20)
     cancel_s = timed(lambda: user.click(panel.ui.cancelButton))
     user.settle(panel)
-    pause_s = max(pauses_until(lambda: not panel.runner.busy))
-    review = panel.review
+    pause_s = max(pauses_until(lambda: not panel.state.runner.busy))
+    review = panel.state.review
     views_s = {mode: timed(lambda mode=mode: review.show(mode)) for mode in Modes.available(review.outputs)}
     slowest = max(views_s, key=views_s.get)
     print(

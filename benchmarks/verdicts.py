@@ -2,7 +2,7 @@
 
     BREASTDCE_DATA=... python benchmarks/verdicts.py [--seeds 1 2] [--method combined] [--only TEXT ...]
 
-Without BREASTDCE_DATA only phantoms are used. The limits in breastdce/quality/rules.py were set on seed 0.
+Without BREASTDCE_DATA only phantoms are used. The limits in breastdce/correction/quality/rules.py were set on seed 0.
 """
 
 from __future__ import annotations

@@ -13,22 +13,20 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from breastdce.errors import BreastDCEError, InputError, OutputError, SettingsError
-from breastdce.exam import Exam
-from breastdce.io import Inspection
-from breastdce.io.options import Listed
-from breastdce.output import archive
-from breastdce.progress import ProgressCallback
-from breastdce.settings import Settings
-from breastdce.settings.analysis import AnalysisSettings
-from BreastDCERegistrationLib import Dependencies, Exams, Focus, Layouts, Loading, Nodes
-from BreastDCERegistrationLib.Choices import Choices
-from BreastDCERegistrationLib.Inputs import Files, Loaded, absolutePaths, inputsFrom, typedTimes
-from BreastDCERegistrationLib.Measure import Measurement, measure
-from BreastDCERegistrationLib.Outputs import Outputs
-from BreastDCERegistrationLib.Review import Review
-from BreastDCERegistrationLib.Tasks import Steps, stagingBeside, wait, workFolder
-from BreastDCERegistrationLib.WorkerTasks import ANSWER, RECORD, REQUEST
+from breastdce import BreastDCEError, Exam, Settings
+from breastdce.analysis import AnalysisSettings
+from breastdce.facade import InputError, Inspection, Listed, OutputError, ProgressCallback, SettingsError, typed_times
+from BreastDCERegistrationLib.Scene import Exams, Loading, Nodes
+from BreastDCERegistrationLib.Scene.Inputs import SceneInput, absolutePaths, inputsFrom
+from BreastDCERegistrationLib.Scene.Measure import Measurement, measure
+from BreastDCERegistrationLib.Scene.Outputs import Outputs
+from BreastDCERegistrationLib.Scene.Parameters import Parameters
+from BreastDCERegistrationLib.Views import Focus, Layouts
+from BreastDCERegistrationLib.Views.Review import Review
+from BreastDCERegistrationLib.Worker import Dependencies
+from BreastDCERegistrationLib.Worker.Dependencies import ask
+from BreastDCERegistrationLib.Worker.Messages import Analyse, Correct, Export, FileInput, Inspect
+from BreastDCERegistrationLib.Worker.Tasks import Steps, stagingBeside, wait, workFolder
 
 EXPORTS = ("report", "tables", "dicom", "results")
 PathLike = str | os.PathLike[str]
@@ -36,8 +34,8 @@ PathLike = str | os.PathLike[str]
 
 class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
     @property
-    def choices(self) -> Choices:
-        return Choices(self.getParameterNode())
+    def parameters(self) -> Parameters:
+        return Parameters(self.getParameterNode())
 
     def process(
         self,
@@ -64,23 +62,20 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         return wait(self.processing(inputsFrom(inputs, **choices), settings, region, segmentId), progress)
 
     def processing(
-        self, inputs: Loaded | Files, settings: Settings, region: Any = None, segmentId: str | None = None
+        self, inputs: SceneInput | FileInput, settings: Settings, region: Any = None, segmentId: str | None = None
     ) -> Steps[Outputs]:
         self._checkInstalled()
         mask = region and Nodes.regionImage(region, segmentId)
         with workFolder() as folder:
-            request = yield from inputs.send(folder)
-            archive.save(request | {"settings": settings, "region": mask}, folder / REQUEST)
-            yield from Dependencies.runWorker("correct", folder, _("Starting the engine"), (0.05, 0.9))
-            outputs = yield from Loading.load(folder, inputs, 0.9)
-        Focus.turnToRun(self.choices, outputs)
+            source = inputs if isinstance(inputs, FileInput) else (yield from inputs.send(folder))
+            reply = yield from ask(Correct(source, settings, mask), folder, _("Starting the engine"), (0.05, 0.9))
+            outputs = yield from Loading.load(folder, inputs, *reply, start=0.9)
+        Focus.turnToRun(self.parameters, outputs)
         return outputs
 
-    def inspecting(self, files: Files) -> Steps[Inspection]:
+    def inspecting(self, files: FileInput) -> Steps[Inspection]:
         with workFolder() as folder:
-            archive.save((yield from files.send(folder)), folder / REQUEST)
-            yield from Dependencies.runWorker("inspect", folder, _("Reading the headers"))
-            return archive.load(folder / ANSWER)
+            return (yield from ask(Inspect(files), folder, _("Reading the headers")))
 
     def results(self) -> list[Outputs]:
         """Every run in the scene, the oldest first."""
@@ -90,7 +85,7 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         """Show a run in the linked before and after views."""
         if not slicer.app.layoutManager():
             raise BreastDCEError(_("There are no views to show the result in. Start Slicer with its main window."))
-        Focus.turnToRun(self.choices, outputs)
+        Focus.turnToRun(self.parameters, outputs)
         review = Review(outputs)
         review.show(mode, phase)
         return review
@@ -108,13 +103,11 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
 
     def analysing(self, outputs: Outputs, settings: AnalysisSettings | None, times: Listed) -> Steps[None]:
         self._checkInstalled()
-        seconds = typedTimes(times, len(outputs.phases)) or outputs.correction.exam.times_s
-        request = {"record": outputs.record, "times": seconds, "settings": settings or outputs.analysis.settings}
+        seconds = typed_times(times, len(outputs.phases)) or outputs.correction.exam.times_s
+        request = Analyse(outputs.packedRecord, seconds, settings or outputs.analysis.settings)
         with workFolder() as folder:
-            archive.save(request, folder / REQUEST)
             yield from Loading.unload(outputs, folder)
-            yield from Dependencies.runWorker("analyse", folder, _("Analysing"), (0.1, 1))
-            outputs.keep((folder / RECORD).read_bytes())
+            outputs.packedRecord = yield from ask(request, folder, _("Analysing"), (0.1, 1))
         for stale in ("Kinetic", "LabelsKinetic", "Curve", "Frame"):
             outputs.discard(stale)
         Loading.noteTimes(outputs)
@@ -134,9 +127,9 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         return _needsPatient(outputs, what, identify) and not _knownExam(outputs) and not self._studyFiles(outputs)
 
     def _studyFiles(self, outputs: Outputs) -> list[str]:
-        choices = self.choices
-        inFolder = choices.run is outputs.node and choices.source == "folder" and outputs.isFromDicom
-        folders = [path for path in absolutePaths([choices.folder] * bool(choices.folder)) if Path(path).exists()]
+        chosen = self.parameters
+        inFolder = chosen.run is outputs.node and chosen.source == "folder" and outputs.isFromDicom
+        folders = [path for path in chosen.folderPaths if Path(path).exists()]
         return Exams.databaseFiles(outputs.correction.exam.study.uid) or folders * inFolder
 
     def exporting(
@@ -159,22 +152,22 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         if not study and self.needsStudy(outputs, what, identify):
             raise InputError(_("This export needs the patient's DICOM study. Give its folder as `study`."))
         known = None if study else _knownExam(outputs)
-        request = {
-            "what": what,
-            "record": outputs.record,
-            "traced": measurement and measurement.traced,
-            "tumour": measurement.selection if measurement and measurement.tumour else None,
-            "identify": identify,
-            "includeUnreliable": includeUnreliable,
-            "study": absolutePaths([study]) if study else self._studyFiles(outputs),
-            "known": known,
-            "findIdentity": outputs.isFromDicom and not known and _needsPatient(outputs, what, identify),
-        }
         try:
             with workFolder() as folder, stagingBeside(target) as staging:
-                archive.save(request | {"target": Path(staging, target.name)}, folder / REQUEST)
+                request = Export(
+                    outputs.packedRecord,
+                    what,
+                    Path(staging, target.name),
+                    traced=measurement.traced if measurement else None,
+                    tumour=measurement.selection if measurement and measurement.tumour else None,
+                    identify=identify,
+                    includeUnreliable=includeUnreliable,
+                    study=absolutePaths([study]) if study else self._studyFiles(outputs),
+                    known=known,
+                    findIdentity=outputs.isFromDicom and not known and _needsPatient(outputs, what, identify),
+                )
                 yield from Loading.unload(outputs, folder)
-                yield from Dependencies.runWorker("export", folder, _("Writing"), (0.1, 1))
+                yield from ask(request, folder, _("Writing"), (0.1, 1))
                 Path(staging, target.name).replace(target)
         except OSError as error:
             raise OutputError(_("Cannot write {}: {}. Choose another place.").format(target, error.strerror)) from error

@@ -7,4 +7,4 @@ ROOT = MODULE_FOLDER if (MODULE_FOLDER / "Resources").is_dir() else MODULE_FOLDE
 ICON = ROOT / "Resources" / "Icons" / "BreastDCERegistration.png"
 PANEL = ROOT / "Resources" / "UI" / "BreastDCERegistration.ui"
 PROJECT = ROOT / "pyproject.toml"
-WORKER = Path(__file__).resolve().with_name("Worker.py")
+WORKER = Path(__file__).resolve().parent / "Worker" / "Main.py"

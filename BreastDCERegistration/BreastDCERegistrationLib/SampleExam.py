@@ -7,10 +7,11 @@ from typing import Any
 import SimpleITK as sitk
 import slicer
 
-from breastdce.exam import Exam
-from breastdce.image.grid import Grid
+from breastdce import Exam
+from breastdce.facade import Grid
 from breastdce.phantom import make_phantom
-from BreastDCERegistrationLib import Nodes
+from BreastDCERegistrationLib.Scene import Nodes
+from BreastDCERegistrationLib.Scene.Attributes import TIME
 
 
 def loadPhantom(seed: int = 0, **options: Any) -> list[Any]:
@@ -30,7 +31,7 @@ def addExam(exam: Exam, name: str) -> list[Any]:
         unique = slicer.mrmlScene.GenerateUniqueName(f"{name} {phase}")
         volume = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", unique)
         Nodes.fill(volume, sitk.GetArrayViewFromImage(image), Grid.of(image))
-        volume.SetAttribute(Nodes.TIME, exam.times_s and str(exam.times_s[phase]))
+        volume.SetAttribute(TIME, exam.times_s and str(exam.times_s[phase]))
         volume.CreateDefaultDisplayNodes()
         hierarchy.CreateItem(study, volume)
         volumes.append(volume)

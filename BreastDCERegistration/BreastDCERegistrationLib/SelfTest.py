@@ -7,10 +7,11 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
+from breastdce.facade import METHODS
 from breastdce.phantom import TINY, make_phantom
-from breastdce.settings import METHODS
-from BreastDCERegistrationLib import Nodes, SampleExam
+from BreastDCERegistrationLib import SampleExam
 from BreastDCERegistrationLib.Logic import BreastDCERegistrationLogic
+from BreastDCERegistrationLib.Scene import Nodes
 
 MOST_MOTION_LEFT = {"combined": 0.25, "bayesian": 0.5, "deenhance": 0.5}  # of the mean motion in the breast
 

@@ -9,9 +9,10 @@ from typing import Any
 import qt
 import slicer
 
-from BreastDCERegistrationLib import Layouts
-from BreastDCERegistrationLib.Banners import LAST, Banners
-from BreastDCERegistrationLib.Framing import Framing
+from BreastDCERegistrationLib.Scene.Attributes import OURS
+from BreastDCERegistrationLib.Views import Layouts
+from BreastDCERegistrationLib.Views.Banners import LAST, Banners
+from BreastDCERegistrationLib.Views.Framing import Framing
 
 MODULE = "BreastDCERegistration"
 SETTLE_MS = 30  # a burst of changes to the scene costs one look
@@ -47,8 +48,8 @@ class Session:
         """Turn to a newly loaded exam, and never leave the user in our views with nothing to see."""
         if slicer.mrmlScene.IsBatchProcessing():
             return
-        if _parameters():
-            _lib("Focus").followLoads(_choices())
+        if _parameterNode():
+            _lib("Views.Focus").followLoads(_parameters())
         if Layouts.isShown() and Layouts.isEmpty():
             Layouts.restore()
         for listener in self.listeners:
@@ -59,33 +60,35 @@ class Session:
         self._timer.blockSignals(True)
 
     def _onImporting(self, *event: object) -> None:
-        self._beforeImport = _parameters().GetMTime() if _parameters() else 0
+        self._beforeImport = _parameterNode().GetMTime() if _parameterNode() else 0
 
     def _onImported(self, *event: object) -> None:
-        """A scene that was saved with this module's choices says itself which exam is open."""
-        if _parameters() and _parameters().GetMTime() != self._beforeImport:
-            choices = _choices()
-            _lib("Upgrade").upgradeRuns(choices)
-            _lib("Focus").noteScene()
-            if choices.run and (run := _lib("Outputs").Outputs(choices.run)).get("Record"):
-                _lib("Focus").turnToRun(choices, run)
+        """A scene that was saved with this module's parameters says itself which exam is open."""
+        runs = [node for node in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode") if node.GetAttribute(OURS)]
+        if runs:
+            _lib("Scene.Upgrade").upgradeRuns(_parameters() if _parameterNode() else None)
+        if _parameterNode() and _parameterNode().GetMTime() != self._beforeImport:
+            parameters = _parameters()
+            _lib("Views.Focus").noteScene()
+            if parameters.run and (run := _lib("Scene.Outputs").Outputs(parameters.run)).get("Record"):
+                _lib("Views.Focus").turnToRun(parameters, run)
 
     def _onClosed(self, *event: object) -> None:
-        if _parameters():
-            _lib("Focus").noteScene()  # the next nodes will get the same IDs again
+        if _parameterNode():
+            _lib("Views.Focus").noteScene()  # the next nodes will get the same IDs again
 
 
 def current() -> Session:
     return getattr(slicer.modules, f"{MODULE}Instance").session
 
 
-def _parameters() -> Any:
+def _parameterNode() -> Any:
     """None until the module has been used."""
     return slicer.mrmlScene.GetSingletonNode(MODULE, "vtkMRMLScriptedModuleNode")
 
 
-def _choices() -> Any:
-    return _lib("Choices").Choices(_parameters())
+def _parameters() -> Any:
+    return _lib("Scene.Parameters").Parameters(_parameterNode())
 
 
 def _lib(name: str) -> Any:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
+from numbers import Real
 
 import SimpleITK as sitk
+
+from breastdce.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,11 @@ class Exam:
     notes: Sequence[str] = ()  # what the user should know about the input; no paths, names or IDs
     has_baseline: bool = True  # False if the first phase is not pre-contrast, so enhancement cannot be measured
     dicom: Sequence[DicomSource] = field(default=(), repr=False)  # one for each phase, or none; identifies the patient
+
+    def __post_init__(self) -> None:
+        times_s = () if self.times_s is None else self.times_s
+        if not all(isinstance(time_s, Real) and math.isfinite(time_s) for time_s in times_s):
+            raise InputError(f"The times are {times_s}. Give a number for each phase, or none at all.", times_s=None)
+        if any(later <= earlier for earlier, later in pairwise(times_s)):
+            shown = ", ".join(f"{time_s:g}" for time_s in times_s)
+            raise InputError(f"The times must rise from each phase to the next, but they are {shown} s.", times_s=None)

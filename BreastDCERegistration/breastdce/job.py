@@ -15,10 +15,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce import analysis, io, report
-from breastdce._runtime.paths import user_path
+from breastdce._runtime.paths import PathLike, user_path
 from breastdce._runtime.threads import serial_blas
 from breastdce.correction.result import Correction
-from breastdce.correction.whole_exam import correct
+from breastdce.correction.whole_exam import check_phases, correct
 from breastdce.errors import InputError, OutputError, SettingsError
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
@@ -29,7 +29,6 @@ from breastdce.output.folder import staged
 from breastdce.output.summary import write_summary
 from breastdce.progress import Progress, ProgressCallback
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Exam | PathLike | Sequence[PathLike]
 
 DEFAULTS = JobOptions()
@@ -46,8 +45,13 @@ def run_job(
 ) -> dict[str, Any]:
     """Read, correct, analyse and write one exam, and return the content of its summary.json.
 
-    `source` is an exam, or whatever `read_exam` takes. The folder gets all the results or none; earlier ones are
-    replaced only with `overwrite`. `made_from` is the stamp by which a batch recognises the result later.
+    Args:
+        source: An `Exam`, or the paths that `read_exam` takes.
+        folder: Gets all the results or none.
+        options: What to read, measure and write.
+        overwrite: Whether earlier results there may be replaced.
+        progress: As for `register`.
+        made_from: The stamp by which a batch recognises the result later.
     """
     clock, step = _Clock(), Progress(progress)
     with _working_in(folder, overwrite, [*_paths(source), *options.files], made_from) as staging:
@@ -56,7 +60,7 @@ def run_job(
             region = None if options.region is None else _mask(options.region)
             places = _checked_places(exam, options, staging)
         with clock.timing("correcting"):
-            store = writer.PhaseStore(staging, len(exam.phases))
+            store = writer.PhaseStore(staging, len(exam.phases), Grid.of(exam.phases[options.settings.reference]))
             correction = correct(
                 exam, settings=options.settings, region=region, progress=step.part(0.1, 0.75), store=store
             )
@@ -71,11 +75,11 @@ def write_result(
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
 ) -> dict[str, Any]:
-    """The second half of `run_job`, for a correction that is there already, with the settings that it holds."""
+    """Write a `correction` with its own settings. `folder`, `options`, `overwrite`, `progress`: see `run_job`."""
     options = replace(options, settings=correction.settings)
     with _working_in(folder, overwrite, options.files) as staging:
         places = _checked_places(correction.original, options, staging)
-        store = writer.PhaseStore(staging, len(correction.phases))
+        store = writer.PhaseStore(staging, len(correction.phases), correction.grid)
         for index, image in enumerate(correction.exam.phases):
             store[index] = image
         return _write(correction, store, places, staging, options, Progress(progress), _Clock())
@@ -136,12 +140,11 @@ def _mask(mask: Mask) -> sitk.Image:
 
 def _checked_places(exam: Exam, options: JobOptions, staging: Path) -> _Places:
     """Refuse now whatever would otherwise stop the job after the registration."""
+    check_phases(exam, options.settings)
     if options.dicom:
         check_exportable(exam, options.dicom_study)
-    if options.analyse and len(exam.phases) > 1:
+    if options.analyse:
         analysis.choose_phases(len(exam.phases), exam.times_s, options.settings.analysis)
-    if options.settings.reference >= len(exam.phases):
-        return _Places(None, {})  # `correct` explains that
     reference = exam.phases[options.settings.reference]
     least_bytes = len(exam.phases) * sitk.GetArrayViewFromImage(reference).nbytes
     if (free_bytes := shutil.disk_usage(staging).free) < least_bytes:

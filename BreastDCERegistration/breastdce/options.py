@@ -23,8 +23,20 @@ Point: TypeAlias = Sequence[float]
 """Millimetres towards the patient's left, posterior and superior."""
 
 
+FLAGS = {"times_s": "times", "has_baseline": "baseline", "study": "dicom-study"}  # those not named as their option
+
+
+def as_flag(option: str, value: object) -> str:
+    """The command line's `Wording`, which summary.json and a batch's tables share."""
+    flag = "--" + "no-" * (value is False) + FLAGS.get(option, option.replace("_", "-"))
+    hint = "; see `breastdce inspect`" * (option == "series")
+    return flag + ("" if value is None or isinstance(value, bool) else f" {value}") + hint
+
+
 @dataclass(frozen=True)
 class JobOptions:
+    """What `run_job` and `run_batch` read, measure and write. Each field is an option of `breastdce correct`."""
+
     settings: Settings = Settings()
 
     # What to read, as `read_exam` takes it.
@@ -64,7 +76,9 @@ class JobOptions:
         if not self.analyse and (measured or self.identify):
             raise SettingsError("Tumour volume, curves and the report need the analysis. Leave it switched on.")
         if not self.dicom and (self.dicom_unreliable or self.dicom_study is not None):
-            raise SettingsError("--dicom-unreliable and --dicom-study are choices for the DICOM export. Add --dicom.")
+            raise SettingsError(
+                "Unreliable phases and a study are choices for the DICOM export. Ask for it.", dicom=True
+            )
 
     @property
     def reading(self) -> dict[str, Any]:

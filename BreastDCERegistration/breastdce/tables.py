@@ -17,7 +17,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(path: str | os.PathLike[str], rows: Iterable[Row], columns: Iterable[str] = ()) -> None:
-    """Write UTF-8 with the mark that Excel needs. `columns` come first, and give an empty table its header."""
+    """Write `rows` to `path`, as UTF-8 with the mark that Excel needs. `columns` come first, even with no rows."""
     rows = list(rows)
     names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
     with writing(path), Path(path).open("w", newline="", encoding="utf-8-sig", errors="replace") as file:

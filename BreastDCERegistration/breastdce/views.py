@@ -1,7 +1,7 @@
 """Ways of looking at a pair of phases: subtractions, projections, split views, profiles and surfaces.
 
-All take arrays on one grid, such as those of Slicer's nodes, and need only numpy and scipy. `valid` marks the voxels
-that hold data in both phases, and None means all of them. The rest is to be drawn as "no data".
+All need only numpy and scipy. `values`, `pre` and `post` are arrays on `grid`, and `view` is a `View`. `valid` marks
+the voxels that hold data in both phases, and None means all of them. The rest is to be drawn as "no data".
 """
 
 from __future__ import annotations
@@ -38,7 +38,11 @@ class Hanging:
 
     @classmethod
     def of(cls, grid: Grid, view: View) -> Hanging:
-        cosines = SCREENS_LPS[view] @ grid.axes_lps
+        return cls.along(grid, SCREENS_LPS[view])
+
+    @classmethod
+    def along(cls, grid: Grid, directions_lps: np.ndarray) -> Hanging:
+        cosines = directions_lps @ grid.axes_lps
         axes = list(max(permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum()))
         against = cosines[range(3), axes] < 0
         corner = np.zeros(3)
@@ -132,7 +136,7 @@ def quadrants(pre: np.ndarray, post: np.ndarray, grid: Grid, centre_lps: ArrayLi
 
 
 def checkerboard(pre: np.ndarray, post: np.ndarray, grid: Grid, square_mm: float = 20.0) -> np.ndarray:
-    """Cubes of `pre` and `post` in turn, so that every view shows a checkerboard."""
+    """Cubes of `pre` and `post` in turn, `square_mm` wide, so that every view shows a checkerboard."""
     if not square_mm > 0:
         raise InputError(f"A checkerboard cannot have squares of {square_mm} mm. Give a size above 0.")
     k, j, i = np.meshgrid(*(at // square_mm % 2 == 1 for at in grid.positions_mm), indexing="ij", sparse=True)
@@ -149,7 +153,7 @@ class Profile:
 def line_profile(
     values: np.ndarray, grid: Grid, start_lps: ArrayLike, end_lps: ArrayLike, valid: np.ndarray | None = None
 ) -> Profile:
-    """The signal along a line, at every half voxel (Hayton 1999, Fig 6)."""
+    """The signal from `start_lps` to `end_lps`, at every half voxel (Hayton 1999, Fig 6)."""
     start, end = np.asarray(start_lps, float), np.asarray(end_lps, float)
     length_mm = float(np.linalg.norm(end - start))
     count = int(np.ceil(2 * min(length_mm, 2 * float(grid.extent_mm.sum())) / grid.spacing_mm.min())) + 1
@@ -174,7 +178,7 @@ def surface(
     width_mm: float = 40.0,
     valid: np.ndarray | None = None,
 ) -> Surface:
-    """The patch of a subtraction around a lesion (Hayton 1999, Fig 7), at the voxels of the nearest slice."""
+    """A patch of `width_mm` around `centre_lps` (Hayton 1999, Fig 7), at the voxels of the nearest slice."""
     hung = Hanging.of(grid, view).grid
     reach = np.minimum(np.round(width_mm / 2 / hung.spacing_mm), hung.shape).astype(int)
     offsets = np.mgrid[:1, -reach[1] : reach[1] + 1, -reach[2] : reach[2] + 1][:, 0]

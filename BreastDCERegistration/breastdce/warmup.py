@@ -14,7 +14,7 @@ COMPILING = "Compiling for this machine. This takes up to half a minute, and hap
 
 
 def compile_all(progress: ProgressCallback | None = None) -> None:
-    """Compile and cache every kernel now, by correcting a tiny exam with each method, so that no later run waits."""
+    """Compile and cache every kernel now, so that no later run waits. `progress` is as for `register`."""
     from breastdce.analysis import analyse
     from breastdce.correction.whole_exam import correct
     from breastdce.phantom import TINY, make_phantom

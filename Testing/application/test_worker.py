@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-LIBRARY = Path(__file__).parents[2] / "BreastDCERegistration" / "BreastDCERegistrationLib"
+LIBRARY = Path(__file__).parents[2] / "BreastDCERegistration" / "BreastDCERegistrationLib" / "Worker"
 
 CHILD = """
-import itertools, os, pathlib, sys, time, Worker
-Worker.WATCH_S = {watch_s}
+import itertools, os, pathlib, sys, time, Main
+Main.WATCH_S = {watch_s}
 os.chdir(sys.argv[1])
-with Worker.tiedToSlicer(pathlib.Path(sys.argv[1])):
+with Main.tiedToSlicer(pathlib.Path(sys.argv[1])):
     print(flush=True)
     sys.stdin.readline()
     {task}

@@ -1,7 +1,6 @@
 import json
 from collections import Counter
 from dataclasses import replace
-from io import BytesIO
 
 import numpy as np
 import pytest
@@ -10,9 +9,8 @@ from numpy.testing import assert_allclose
 
 import breastdce
 from breastdce.analysis import CurveType, Selection, Signals, analyse, curve_types, figures, maps, tables, tumour_volume
-from breastdce.analysis.phases import Phases
+from breastdce.analysis.phases import PhaseReader
 from breastdce.image.grid import Grid
-from breastdce.output import archive
 from breastdce.phantom import TINY, LesionDesign, make_phantom
 from breastdce.report import write_report
 from corrections import LESION, block_exam, corrected
@@ -136,13 +134,6 @@ def test_without_a_baseline_or_a_late_phase_nothing_is_made_up():
     assert not {"ser", "curve_types"} & set(arrays_of(correction, analysis))
 
 
-def test_an_analysis_survives_storage():
-    analysis, file = analyse(corrected(block_exam())), BytesIO()
-    archive.save(analysis, file)
-    file.seek(0)
-    assert figures(archive.load(file)) == figures(analysis)
-
-
 def test_a_long_series_is_read_sparingly_and_its_report_stays_small(tmp_path):
     reads = Counter()
 
@@ -170,7 +161,7 @@ def test_correction_restores_tumour_volume_and_curve_types():
     assert analysis.tumour.after.volume_ml == pytest.approx(true_ml, rel=0.03)
 
     def kept(when):
-        types = curve_types(Phases(correction, []).signals([0, 1, 2], when), analysis.settings)
+        types = curve_types(PhaseReader(correction, []).signals([0, 1, 2], when), analysis.settings)
         return (types == curve_types(truth, analysis.settings))[phantom.labels > 1].mean()
 
     assert kept("after") >= 0.95 > kept("before")

@@ -33,15 +33,10 @@ def found(pre, post, **changes):
     return breastdce.register(pre, post, "bayesian", settings=settings).motion
 
 
-def mean_error_mm(phantom, motion):
-    errors_mm = np.linalg.norm(motion.on(phantom.grid) - phantom.displacement_mm(1), axis=0)
-    return errors_mm[(phantom.labels > 0) & phantom.in_view(1)].mean()
-
-
 def test_a_volume_is_registered_below_the_voxel_on_an_oblique_grid():
     phantom = phantom_of(**TINY, motion_mm=8, oblique_degrees=20)
     motion = found(*phantom.exam.phases)
-    assert mean_error_mm(phantom, motion) < 0.5
+    assert phantom.errors_mm(motion).mean() < 0.5
     assert motion.volume_ratio(phantom.grid).min() > 0
 
 
@@ -49,7 +44,7 @@ def test_a_volume_is_registered_below_the_voxel_on_an_oblique_grid():
 def test_every_measure_registers_a_slice(similarity):
     phantom = phantom_of(**SLICE, motion_mm=10)
     motion = found(*phantom.exam.phases, similarity=similarity)
-    assert mean_error_mm(phantom, motion) < 0.5
+    assert phantom.errors_mm(motion).mean() < 0.5
     assert not motion.coefficients[0].any()
 
 
@@ -57,10 +52,10 @@ def test_every_measure_registers_a_slice(similarity):
 def test_25_mm_is_captured(seed):
     phantom = make_phantom(seed, phases=2, motion_mm=25, shape=(36, 60, 60), spacing_mm=2.5, breasts="left")
     assert (
-        mean_error_mm(phantom, bayesian.search(*pyramids(phantom), [CAPTURE], CAPTURE_SETTINGS, Progress())) < 4
+        phantom.errors_mm(bayesian.search(*pyramids(phantom), [CAPTURE], CAPTURE_SETTINGS, Progress())).mean() < 4
     )  # well within a voxel of the 6 mm level
     assert (
-        mean_error_mm(phantom, bayesian.estimate(*pyramids(phantom), Settings(), Progress(), coarse_only=True).motion)
+        phantom.errors_mm(bayesian.estimate(*pyramids(phantom), Settings(), Progress(), coarse_only=True).motion).mean()
         < 1
     )
 
@@ -142,7 +137,7 @@ def test_each_setting_takes_effect_and_still_registers(change):
     phantom = phantom_of(**SLICE, motion_mm=6)
     usual, changed = found(*phantom.exam.phases), found(*phantom.exam.phases, **change)
     assert np.abs(usual.on(phantom.grid) - changed.on(phantom.grid)).max() > 0.01
-    assert mean_error_mm(phantom, changed) < 1
+    assert phantom.errors_mm(changed).mean() < 1
 
 
 def test_settings_that_would_exhaust_memory_are_refused():

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from breastdce import Settings, read_exam
 from breastdce.cli import main
 from breastdce.cli.arguments import job_options
-from breastdce.io import write_nifti
+from breastdce.io.volumes.nifti import write_nifti
 from breastdce.output import read_summary
 from cohorts import contents, save_3d, save_4d, tiny, with_hopeless_last_phase
 from scanners import Form, images_of, save, write_study
@@ -95,8 +95,8 @@ def test_an_unwritable_output_is_refused_before_the_input_is_read(tmp_path, out,
         (["--set", "analysis.neighbors=3"], "analysis.neighbours"),
         (["--set", "method"], "NAME=VALUE"),
         (["--reference", "7"], "phases are 0 to 2"),
-        (["--times", "0,90"], "2 times for 3 phases"),
-        (["--dicom-unreliable"], "Add --dicom"),
+        (["--times", "0,90"], "3 phases, but times for 2. Give one for each (--times)"),
+        (["--dicom-unreliable"], "Ask for it (--dicom)"),
         (["--no-analysis", "--point", "1,2,3"], "need the analysis"),
     ],
 )

@@ -15,13 +15,7 @@ ONE_BREAST = {"shape": (36, 72, 72), "spacing_mm": (2.5, 1.7, 1.7), "breasts": "
 
 
 def errors_mm(phantom, result):
-    misses = (phase.motion.on(phantom.grid) - phantom.displacement_mm(n) for n, phase in enumerate(result.phases))
-    return np.array(
-        [
-            np.linalg.norm(miss, axis=0)[(phantom.labels > 0) & phantom.in_view(n)].mean()
-            for n, miss in enumerate(misses)
-        ]
-    )
+    return np.array([phantom.errors_mm(phase.motion, n).mean() for n, phase in enumerate(result.phases)])
 
 
 def test_a_corrected_exam_matches_the_motion_free_one():

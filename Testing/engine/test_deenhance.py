@@ -42,10 +42,6 @@ def breast(case):
     return (case.labels > 0) & case.in_view(1)
 
 
-def error_mm(case, motion, where=True):
-    return np.linalg.norm(motion.on(motion.grid) - case.displacement_mm(1), axis=0)[breast(case) & where].mean()
-
-
 def disc_pair(uptake):
     """A noisy slab of tissue in air, and a disc inside it that enhances."""
     rng, (j, i) = np.random.default_rng(0), np.indices((90, 100))
@@ -107,14 +103,14 @@ def test_slices_do_not_share_their_labels():
 def test_known_motion_is_found_without_folding(options):
     case = phantom(**options)
     motion = breastdce.register(*case.exam.phases, "deenhance").motion
-    assert error_mm(case, motion) < 0.4
+    assert case.errors_mm(motion).mean() < 0.4
     assert motion.volume_ratio(case.grid).min() > 0
 
 
 def test_deenhancing_beats_nmi_alone_where_uptake_is_uneven():
     case = phantom(**SLICE)
     post = arrays(case)[1] * (1 + 0.3 * np.sin(np.arange(case.grid.shape[2], dtype=np.float32) / 12))  # uneven uptake
-    alone, ours = (error_mm(case, register(case, post=post, rounds=rounds).motion) for rounds in (0, 4))
+    alone, ours = (case.errors_mm(register(case, post=post, rounds=rounds).motion).mean() for rounds in (0, 4))
     assert ours < 0.85 * alone
 
 
@@ -144,7 +140,7 @@ def test_the_papers_spline_has_13_linear_control_points():
     case = phantom(**SLICE)
     motion = register(case, degree=1, control_points=13).motion
     assert motion.coefficients.shape == (3, 1, 13, 13)
-    assert error_mm(case, motion) < 0.4
+    assert case.errors_mm(motion).mean() < 0.4
 
 
 def test_too_few_control_points_are_refused():
@@ -166,14 +162,14 @@ def test_slice_by_slice_follows_each_slice_on_its_own():
 def test_the_intensity_scale_does_not_matter(scales):
     case = phantom()
     pre, post = (np.float32(scale) * values for scale, values in zip(scales, arrays(case), strict=True))
-    assert error_mm(case, register(case, pre, post).motion) < 0.4
+    assert case.errors_mm(register(case, pre, post).motion).mean() < 0.4
 
 
 def test_missing_voxels_do_not_pull():
     case = phantom()
     post, kept = arrays(case)[1], np.arange(case.grid.shape[2]) > 22
     post[..., :20] = np.nan
-    assert error_mm(case, register(case, post=post).motion, kept) < 0.4
+    assert case.errors_mm(register(case, post=post).motion, where=kept).mean() < 0.4
 
 
 def test_only_the_region_steers():
@@ -181,7 +177,7 @@ def test_only_the_region_steers():
     post, region = arrays(case)[1], np.broadcast_to(np.arange(case.grid.shape[2]) > 26, case.grid.shape)
     post[..., :20] = np.roll(post, 3, 1)[..., :20]
     pair = register(case, post=post, region=region)
-    assert error_mm(case, pair.motion, region) < 0.4
+    assert case.errors_mm(pair.motion, where=region).mean() < 0.4
     assert pair.enhancement.on(pair.motion.grid)[..., :20].any()
 
 

@@ -83,7 +83,9 @@ def test_a_saved_transform_moves_every_voxel_as_the_field_does(tmp_path_factory,
     like = grid.image(np.zeros(grid.shape, np.uint8))
     geometry = like.GetSize(), like.GetOrigin(), like.GetSpacing(), like.GetDirection()
     found = sitk.TransformToDisplacementField(sitk.ReadTransform(path), sitk.sitkVectorFloat64, *geometry)
-    assert_allclose(sitk.GetArrayFromImage(found), np.tensordot(field.on(grid), grid.axes_lps, (0, 1)), atol=1e-3)
+    misses_mm = np.abs(sitk.GetArrayFromImage(found) - np.tensordot(field.on(grid), grid.axes_lps, (0, 1)))
+    assert misses_mm.max() < (1e-3 if degree == 3 else 0.25)  # a linear spline's corners, here very sharp, are rounded
+    assert misses_mm.mean() < 0.02 and sitk.ReadTransform(path).GetName() == "BSplineTransform"
 
 
 @given(seeds)

@@ -1,16 +1,17 @@
-"""Choices as users type them."""
+"""ReadOptions as users type them."""
 
 import numpy as np
 import pytest
 
 from breastdce.errors import InputError
-from breastdce.io import read_exam, write_nifti
-from breastdce.io.options import Choices
+from breastdce.io import read_exam
+from breastdce.io.options import ReadOptions
+from breastdce.io.volumes.nifti import write_nifti
 from scanners import GRID, VALUES, assert_known
 
 
 def choices(series=None, drop=None, times_s=None):
-    return Choices.of(series, drop, times_s, False, None)
+    return ReadOptions.of(series, drop, times_s, False, None)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def test_times_may_be_those_of_the_kept_phases_or_of_all(tmp_path):
     assert_known(read_exam(tmp_path, drop=2, times_s="08:00:00 08:04:00 08:07:00"), (0, 1, 3))
     assert_known(read_exam(tmp_path, drop=2, times_s="0 240 300 420"), (0, 1, 3))
     for wrong, pattern in [
-        ({"times_s": "0 9"}, "2 times for 4"),
+        ({"times_s": "0 9"}, "4 phases, but times for 2"),
         ({"drop": 4}, "0 to 3"),
         ({"drop": "1-3"}, "leaves 1"),
     ]:

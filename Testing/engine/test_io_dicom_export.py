@@ -153,7 +153,7 @@ def test_one_stated_scale_keeps_the_values(tmp_path, signal, factor):
 def test_other_input_needs_a_study_and_claims_only_sources_that_match(tmp_path):
     study = write_study(tmp_path / "study")
     turned = Exam([sitk.DICOMOrient(GRID.image(values), "RAS") for values in VALUES[[0, 2]]], [0, 300])
-    with pytest.raises(InputError, match="--dicom-study"):
+    with pytest.raises(InputError, match=r"\(study\)"):
         check_exportable(turned)
     written = write_dicom(correction_of(turned), tmp_path / "a", study=study)
     assert header(written[1]).SourceImageSequence[0].ReferencedSOPInstanceUID == "2.25.220"

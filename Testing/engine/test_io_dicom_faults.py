@@ -39,7 +39,7 @@ def test_two_exams_are_listed_and_never_merged(tmp_path, tags, label):
     for image in later:
         image.tags["AcquisitionTime"] = at(900 + TIMES_S[image.phase])
     save(tmp_path, images + later)
-    refusal(tmp_path, rf"2 dynamic exams.*A: .*4 phases of 36 x 32 x 5.*{label}.*--series A")
+    refusal(tmp_path, rf"2 dynamic exams.*A: .*4 phases of 36 x 32 x 5.*{label}.*series='A'")
     assert_known(read_exam(tmp_path, series="A"))
     assert_known(read_exam(tmp_path, series=4))
     assert_array_equal(sitk.GetArrayFromImage(read_exam(tmp_path, series="2.25.14.9").phases[1]), VALUES[1] // 2)
@@ -264,7 +264,7 @@ def test_named_series_overrule_our_rules(tmp_path):
     save(tmp_path, changed(images_of(Form(clock="absent")), [1], SeriesDescription="with sub", FlipAngle=30))
     assert len(read_exam(tmp_path).phases) == 3
     assert_known(read_exam(tmp_path, series="4, 13, 7.000000"), (0, 3, 1), timed=False)
-    with pytest.raises(InputError, match="'99', but the series with MR images are 4, 7, 10, 13"):
+    with pytest.raises(InputError, match=r"'99'\. Those with MR images are 4, 7, 10, 13"):
         read_exam(tmp_path, series=[4, 99])
     refusal(tmp_path, "only one phase", series=4)
 

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from breastdce.errors import Message
 from breastdce.io import read_exam
 from scanners import CLOCKS, EXTRAS, LAYOUTS, PACKINGS, SCALINGS, SYNTAXES, VENDORS, Form, assert_known, write_study
 
@@ -35,7 +36,7 @@ def test_layouts(tmp_path, vendor, layout, packing):
 def test_clocks(tmp_path, clock, layout):
     form = Form("ge", layout, clock=clock)
     exam = check(tmp_path, form)
-    assert any("--times" in note for note in exam.notes) != form.is_timed
+    assert any("times_s" in Message(note).options for note in exam.notes) != form.is_timed
 
 
 @pytest.mark.parametrize("packing", ["classic", "file_per_series"])

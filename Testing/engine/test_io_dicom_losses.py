@@ -55,7 +55,7 @@ def test_a_truncated_slice(tmp_path, syntax, length):
     form = Form(layout="one_series", syntax=syntax)
     path = save(tmp_path, images_of(form), form)[-1]
     path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(InputError, match=r"Phase 3 .*(truncated|unreadable).*slice 5 .*--drop 3"):
+    with pytest.raises(InputError, match=r"Phase 3 .*(truncated|unreadable).*slice 5 .*drop=3"):
         read_exam(tmp_path)
 
 

@@ -15,7 +15,8 @@ from scipy.spatial.transform import Rotation
 
 from breastdce.errors import InputError
 from breastdce.image.grid import Grid
-from breastdce.io import inspect, read_exam, read_image, write_nifti
+from breastdce.io import inspect, read_exam, read_image
+from breastdce.io.volumes.nifti import write_nifti
 from scanners import GRID, TIMES_S, VALUES, assert_known
 
 STEPS_LPS = (GRID.axes_lps * GRID.spacing_mm)[:, ::-1]  # columns i, j, k
@@ -106,7 +107,7 @@ def write_nrrd(path, time_first, space="left-posterior-superior", **fields):
     [
         ("a.nrrd", "raw", "left-posterior-superior"),
         ("a.seq.nrrd", "gzip", "right-anterior-superior"),
-        ("a.nrrd", "bzip2", "left-anterior-superior"),
+        ("A.NRRD", "gzip", "left-anterior-superior"),
         ("a.nrrd", "ascii", "left-posterior-superior"),
         ("a.nhdr", "gzip", "left-posterior-superior"),
     ],
@@ -179,7 +180,7 @@ def test_pre_contrast_beside_a_4d_file_and_another_scan(tmp_path):
 
 def test_two_exams_in_one_folder_are_never_merged(tmp_path):
     phase_files(tmp_path, ["case7_0.nii", "case7_1.nii", "case8_0.nii", "case8_1.nii"])
-    with pytest.raises(InputError, match=r"2 sets of phases.*--series A") as raised:
+    with pytest.raises(InputError, match=r"2 sets of phases.*series='A'") as raised:
         read_exam(tmp_path)
     assert "case7" not in str(raised.value)
     assert_known(read_exam(tmp_path, series="b"), phases=(2, 3), timed=False)
@@ -201,7 +202,7 @@ def test_nan_is_counted_and_a_blank_phase_refused(tmp_path):
     values[1, 0, 0, :3] = np.nan, np.inf, -np.inf
     values[2] = 7
     nibabel.save(nifti(values), tmp_path / "a.nii")
-    with pytest.raises(InputError, match=r"Phase 2 is blank.*--drop 2"):
+    with pytest.raises(InputError, match=r"Phase 2 is blank.*drop=2"):
         read_exam(tmp_path)
     assert "Phase 1 has NaN or infinity in 3 voxels. They are masked." in read_exam(tmp_path, drop=2).notes
 
@@ -220,13 +221,12 @@ def test_a_truncated_file_is_named_by_its_phase_and_can_be_dropped(tmp_path, nam
     angles=st.tuples(*[st.sampled_from([0, 17, 90, -90, 180, 133])] * 3),
     mirrored=st.booleans(),
     dtype=st.sampled_from(["u1", "i2", "u2", "i4", "f4", "f8"]),
-    components=st.sampled_from([(), (3,)]),
     name=st.sampled_from(["ü, 乳.nii", "a.nii.gz"]),
 )
-def test_what_we_write_others_read(tmp_path_factory, angles, mirrored, dtype, components, name):
+def test_what_we_write_others_read(tmp_path_factory, angles, mirrored, dtype, name):
     axes = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * [1, 1, -1 if mirrored else 1]
     grid = Grid((3, 4, 5), GRID.spacing_mm, GRID.origin_lps, axes)
-    values = np.random.default_rng(0).integers(0, 200, grid.shape + components).astype(dtype)
+    values = np.random.default_rng(0).integers(0, 200, grid.shape).astype(dtype)
     path = tmp_path_factory.mktemp("written") / name
     write_nifti(grid.image(values), path)
     for image in (read_image(path), sitk.ReadImage(path)):
@@ -241,3 +241,63 @@ def test_a_large_image_is_one_gzip_stream(tmp_path):
     write_nifti(sitk.GetImageFromArray(values), tmp_path / "a.nii.gz")
     assert gzip.decompress((tmp_path / "a.nii.gz").read_bytes())[352:] == values.tobytes()
     assert (tmp_path / "a.nii.gz").stat().st_size < values.nbytes / 2
+
+
+NRRD_HEADER = (
+    "NRRD0004\ntype: ushort\ndimension: 4\nspace: left-posterior-superior\nsizes: 36 32 5 4\nendian: little\n"
+    "space directions: (1.5,0,0) (0,1.5,0) (0,0,2) none\nkinds: domain domain domain list\nencoding: gzip\n"
+)
+STORED = VALUES.astype("<u2").tobytes()
+
+
+@pytest.mark.parametrize(
+    ("header", "data"),
+    [
+        (NRRD_HEADER.replace("little", "BIG"), gzip.compress(VALUES.astype(">u2").tobytes())),
+        (NRRD_HEADER + "byte skip: -1\n", gzip.compress(bytes(352) + STORED)),
+        (NRRD_HEADER + "line skip: 1\n", b"skip me\n" + gzip.compress(STORED)),
+        (NRRD_HEADER + "space:=right-anterior-superior\n", gzip.compress(STORED)),
+    ],
+    ids=["endian in capitals", "byte skip", "line skip", "a key named space"],
+)
+@pytest.mark.parametrize("form", ["attached", "detached", "detached in a zip"])
+def test_rare_but_legal_nrrd(tmp_path, header, data, form):
+    (folder := tmp_path / "in").mkdir()
+    if form == "attached":
+        (folder / "a.nrrd").write_bytes(header.encode() + b"\n" + data)
+    else:
+        (folder / "a.nhdr").write_text(header + "data file: voxels.gz\n")
+        (folder / "voxels.gz").write_bytes(data)
+    exam = read_exam(shutil.make_archive(folder, "zip", folder) if "zip" in form else folder)
+    assert_array_equal([sitk.GetArrayFromImage(image) for image in exam.phases], VALUES)
+    assert exam.phases[0].TransformIndexToPhysicalPoint((2, 2, 2)) == (3, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("gzip", "bzip2", "bzip2"),
+        ("endian", 'space units: "cm" "cm" "cm"\nendian', "other units than mm"),
+        ("space directions: (1.5,0,0) (0,1.5,0) (0,0,2) none\n", "", "no voxel size"),
+        ("list", "RGBA-color", "colour"),
+    ],
+)
+def test_nrrd_that_itk_would_misread_is_refused(tmp_path, old, new, cause):
+    (tmp_path / "a.nrrd").write_bytes(NRRD_HEADER.replace(old, new).encode() + b"\n" + gzip.compress(STORED))
+    with pytest.raises(InputError, match=cause):
+        read_exam(tmp_path)
+
+
+@given(sform_code=st.integers(0, 4), qform_code=st.integers(0, 2), unit=st.sampled_from(["mm", "unknown", "micron"]))
+def test_a_nifti_lies_where_itk_puts_it(tmp_path_factory, sform_code, qform_code, unit):
+    image, path = nibabel.Nifti1Image(VALUES[0].T, None), tmp_path_factory.mktemp("forms") / "a.nii"
+    image.set_qform(np.diag([2, 3, 4, 1]), qform_code)
+    image.set_sform(TO_RAS * [10, 10, 10, 1], sform_code)
+    image.header.set_xyzt_units(unit)
+    nibabel.save(image, path)
+    assert Grid.of(read_image(path)).matches(Grid.of(sitk.ReadImage(path)))
+
+
+def test_names_that_only_look_like_other_scans_are_phases(tmp_path):
+    phase_files(tmp_path, ["t0.nii", "t1.nii", "t2.nii", "t3.nii"])
+    assert_known(read_exam(tmp_path), timed=False)

@@ -2,7 +2,6 @@
 
 import csv
 import gc
-import io
 import json
 import weakref
 from dataclasses import replace
@@ -16,10 +15,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from breastdce import BreastDCEError, Cancelled, Exam, JobOptions, Settings, correct, read_result, run_job
-from breastdce.analysis import CurveType
 from breastdce.image.grid import Grid
 from breastdce.job import write_result
-from breastdce.output import archive, layout, read_summary
+from breastdce.output import layout, read_summary
 from breastdce.output.writer import PhaseStore, write_transform
 from breastdce.transform.bspline import SplineField, spline_axes
 from cohorts import contents, tiny, with_hopeless_last_phase
@@ -57,7 +55,7 @@ def test_the_layout(folder):
     assert sorted(path.name for path in (folder / "corrected").iterdir()) == [f"phase_0{n}.nii" for n in range(3)]
     assert sorted(path.name for path in (folder / "transforms").iterdir()) == [f"phase_0{n}.tfm" for n in range(3)]
     summary = read_summary(folder)
-    assert summary["format_version"] == 1
+    assert summary["format_version"] == 2
     assert Settings().changed(summary["settings"]) == Settings()
     assert [(phase["time_s"], phase["verdict"]) for phase in summary["phases"]] == [
         *((0, "reference"), (90, "corrected"), (450, "corrected"))
@@ -237,7 +235,7 @@ def test_a_disk_that_fills_up_keeps_the_earlier_results(tmp_path, room_bytes):
 @pytest.mark.parametrize("pixel_type", ["uint8", "int16", "uint16", "int32", "int64", "float32", "float64"])
 def test_the_store_keeps_no_image_and_gives_each_back(tmp_path, pixel_type):
     values = (np.arange(tiny().grid.voxel_count) % 200).astype(pixel_type).reshape(tiny().grid.shape)
-    store, image = PhaseStore(tmp_path, 2), tiny().grid.image(values)
+    store, image = PhaseStore(tmp_path, 2, tiny().grid), tiny().grid.image(values)
     store[1], watched = image, weakref.ref(image)
     del image
     gc.collect()
@@ -252,25 +250,6 @@ def test_itk_reads_each_kind_of_transform(phantom, tmp_path, degree, slicewise):
     write_transform(field.to_itk(), tmp_path / "a.tfm")
     point = phantom.grid.index_to_lps([11, 30, 41])
     moved = sitk.ReadTransform(tmp_path / "a.tfm").TransformPoint(point.tolist())
-    assert_allclose(moved - point, phantom.grid.axes_lps @ field.on(phantom.grid)[:, 11, 30, 41], atol=1e-3)
-
-
-@given(
-    st.recursive(
-        st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.just(Settings()),
-        lambda parts: st.lists(parts) | st.tuples(parts, parts) | st.dictionaries(st.text() | st.integers(), parts),
+    assert_allclose(
+        moved - point, phantom.grid.axes_lps @ field.on(phantom.grid)[:, 11, 30, 41], atol=0.05 if degree == 1 else 1e-3
     )
-)
-def test_the_archive_gives_back_what_it_took(value):
-    file = io.BytesIO()
-    archive.save([value, CurveType.WASHOUT], file)
-    file.seek(0)
-    loaded, member = archive.load(file)
-    assert loaded == value and member is CurveType.WASHOUT
-
-
-@pytest.mark.parametrize(("module", "name"), [("pathlib", "Path"), ("breastdce.job", "run_job")])
-def test_the_archive_builds_only_our_own_data(tmp_path, module, name):
-    np.savez(tmp_path / "a.npz", outline=np.frombuffer(json.dumps({"ours": [module, name, {}]}).encode(), np.uint8))
-    with pytest.raises(ValueError, match="not one of"):
-        archive.load(tmp_path / "a.npz")

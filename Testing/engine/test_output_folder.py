@@ -58,7 +58,7 @@ def test_results_are_not_replaced_unasked(tmp_path, lost):
     fill(tmp_path, OLD)
     if lost:
         (tmp_path / lost).unlink()
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite=True"):
         fill(tmp_path, NEW)
 
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -17,27 +18,55 @@ import breastdce
 TOP = Path(__file__).parents[2]
 PACKAGE = TOP / "BreastDCERegistration" / "breastdce"
 
-# A module or subpackage imports only from the lines above its own.
-LAYERS = """
-    errors
-    progress threads compiled settings geometry exam verdict limits tables
-    background separable options interpolation
-    bspline pyramid views
-    result phantom
-    warp
-    stages breast volume io analysis
-    bias
-    methods quality report
-    registration
-    series
-    correction
-    output warmup
-    job
-    batch
-    cli
-    __main__
-"""
+LIBRARY = PACKAGE.with_name("BreastDCERegistrationLib")
+
+# In each of these folders, a module or subpackage imports only from the lines above its own.
+LAYERS = {
+    PACKAGE: """
+        errors
+        progress settings exam tables _runtime
+        image options
+        transform anatomy views
+        registration phantom
+        correction
+        analysis
+        io report
+        output warmup
+        job facade
+        batch
+        cli
+        __main__
+    """,
+    PACKAGE / "registration": """
+        optimize coarse_to_fine method volume
+        bayesian deenhance
+        combined
+        pair series
+    """,
+    PACKAGE / "io" / "dicom": """
+        read
+        select
+        loading
+        study
+        identity write
+    """,
+    LIBRARY: """
+        Paths
+        Worker
+        Scene
+        Views SampleExam
+        Logic Session PhantomReader
+        Panel SelfTest
+    """,
+    LIBRARY / "Panel": """
+        Controls
+        SettingsForm State
+        ApplySection ExamSection ReviewSection MeasureSection ExportSection
+        Widget
+    """,
+}
 HEAVY = {"numba", "llvmlite", "dask", "distributed", "rich", "jinja2", "PIL", "filelock", "psutil", "gdcm"}
+HEAVY |= {"nibabel", "skimage"}
 
 
 def imports(path):
@@ -48,16 +77,29 @@ def imports(path):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-def test_imports_point_one_way():
-    layer = {name: number for number, line in enumerate(LAYERS.splitlines()) for name in line.split()}
-    layer |= {"__init__": 0, "__version__": 0}
-    against = set()
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+@pytest.mark.parametrize("folder", LAYERS, ids=lambda folder: folder.name)
+def test_imports_point_one_way(folder):
+    layer = {name: number for number, line in enumerate(LAYERS[folder].splitlines()) for name in line.split()}
+    package, against = list(folder.relative_to(PACKAGE.parent).parts), set()
+    for path in set(folder.rglob("*.py")) - {folder / "__init__.py"}:
+        own = path.relative_to(folder).parts[0].removesuffix(".py")
         assert own in layer, f"give {own} a place in LAYERS"
-        used = {parts[1] for parts in imports(path) if parts[0] == "breastdce"} - {own}
+        used = {parts[len(package)] for parts in imports(path) if parts[: len(package)] == package} - {own}
         against |= {(own, other) for other in used if layer.get(other, 0) >= layer[own]}
     assert against == set()
+
+
+def test_the_slicer_layer_uses_public_names_and_the_facade_alone():
+    used = [parts[1:] for path in LIBRARY.rglob("*.py") for parts in imports(path) if parts[0] == "breastdce"]
+    allowed = {*dir(breastdce), "facade"}
+    private = [parts for parts in used if parts and (parts[0] not in allowed or len(parts) > 2)]
+    assert private == [["io", "dicom_export", "write_dicom"]]  # which the docs show
+
+
+def test_each_class_name_has_one_meaning():
+    trees = (ast.parse(path.read_bytes()) for path in PACKAGE.parent.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_dependencies_are_the_packages_that_are_imported():
@@ -65,7 +107,7 @@ def test_the_dependencies_are_the_packages_that_are_imported():
     declared = {re.match(r"[\w-]+", line)[0].lower() for line in project["dependencies"]}
     outside = {parts[0] for path in PACKAGE.rglob("*.py") for parts in imports(path)} - {*sys.stdlib_module_names}
     homes = packages_distributions()
-    imported = {homes[name][0].lower() for name in outside - {"breastdce", "dask", "distributed", "llvmlite"}}
+    imported = {homes[name][0].lower() for name in outside - {"breastdce", "dask", "distributed"}}
     assert imported | {"pyjpegls", "pylibjpeg", "pylibjpeg-openjpeg", "python-gdcm"} == declared  # pydicom's decoders
 
 
@@ -78,6 +120,7 @@ def test_the_dependencies_are_the_packages_that_are_imported():
             HEAVY | {"numpy", "SimpleITK"},
         ),
         ("from breastdce import read_result", HEAVY | {"pydicom", "click", "threadpoolctl"}),
+        ("import breastdce.facade", HEAVY - {"PIL", "gdcm"}),  # pydicom loads those two if they are there
         ("from breastdce import run_batch", {"numba", "dask"}),
     ],
 )

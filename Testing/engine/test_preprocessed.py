@@ -25,18 +25,13 @@ def images(phantom, *values):
     return [phantom.grid.image(each) for each in values]
 
 
-def error_mm(phantom, motion, where=True):
-    miss = np.linalg.norm(motion.on(phantom.grid) - phantom.displacement_mm(1), axis=0)
-    return miss[(phantom.labels > 0) & phantom.in_view(1) & where].mean()
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_gain_and_normalising_change_neither_error_nor_lesion_volume(moved, method):
     phantom, pre, post = moved
 
     def figures(*pair):
         motion = register(*images(phantom, *pair), method).motion
-        return error_mm(phantom, motion), motion.volume_ratio(phantom.grid)[phantom.labels > 1].mean()
+        return phantom.errors_mm(motion).mean(), motion.volume_ratio(phantom.grid)[phantom.labels > 1].mean()
 
     plain_mm, plain_ratio = figures(pre, post)
     for pair in [
@@ -75,7 +70,9 @@ def test_an_edge_that_stays_put_neither_holds_the_fit_back_nor_looks_like_uptake
     pair = [np.where(kept, values, np.float32(fill)) for values in (pre, post)]
     result = correct(images(phantom, *pair))
     valid = result.phases[1].valid()
-    assert str(result.verdicts[1]) == "corrected" and error_mm(phantom, result.phases[1].motion, valid) < 0.3
+    assert (
+        str(result.verdicts[1]) == "corrected" and phantom.errors_mm(result.phases[1].motion, where=valid).mean() < 0.3
+    )
     assert_array_equal(array(result.exam.phases[0]), pair[0])
     assert not valid[~kept].any() and (array(result.exam.phases[1])[~valid] == fill).all()
 
@@ -94,7 +91,7 @@ def test_a_small_part_kept_among_voxels_that_are_not_numbers_is_no_lack_of_overl
     kept = np.pad(np.ones((22, 44, 44), bool), ((7, 7), (14, 14), (14, 14)))
     assert kept.mean() < 0.25
     pair = register(*images(phantom, *(np.where(kept, values, np.nan) for values in (pre, post))))
-    assert error_mm(phantom, pair.motion, pair.valid) < 0.5
+    assert phantom.errors_mm(pair.motion, where=pair.valid).mean() < 0.5
 
 
 def test_air_that_is_blanked_in_each_phase_keeps_its_edge(moved):

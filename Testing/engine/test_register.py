@@ -18,11 +18,6 @@ array = sitk.GetArrayFromImage
 PAIR = TINY | {"phases": 2}
 
 
-def errors_mm(phantom, motion):
-    where = (phantom.labels > 0) & phantom.in_view(1)
-    return np.linalg.norm(motion.on(phantom.grid) - phantom.displacement_mm(1), axis=0)[where]
-
-
 def lesion_volume_change(phantom, motion):
     return abs(motion.volume_ratio(phantom.grid)[phantom.labels > 1].mean() - 1)
 
@@ -42,7 +37,7 @@ def tiny():
 def test_hard_cases_are_recovered_with_no_fold_and_no_shrinking(case):
     phantom = make_phantom(21, phases=2, **HARD_CASES[case])
     motion = register(*phantom.exam.phases).motion
-    assert errors_mm(phantom, motion).mean() < 0.35
+    assert phantom.errors_mm(motion).mean() < 0.35
     assert lesion_volume_change(phantom, motion) < 0.015
     assert motion.volume_ratio(phantom.grid).min() > 0
 
@@ -54,19 +49,19 @@ def test_motion_is_recovered_on_any_grid(seed, plane, oblique_degrees, fat_suppr
     phantom = make_phantom(
         seed, plane=plane, oblique_degrees=oblique_degrees, fat_suppression=fat_suppression, **options
     )
-    assert errors_mm(phantom, register(*phantom.exam.phases).motion).mean() < 0.35
+    assert phantom.errors_mm(register(*phantom.exam.phases).motion).mean() < 0.35
 
 
 def test_uptake_alone_moves_nothing():
     phantom = make_phantom(5, phases=2, motion_mm=0)
     motion = register(*phantom.exam.phases).motion
-    assert errors_mm(phantom, motion).max() < 0.15
+    assert phantom.errors_mm(motion).max() < 0.15
     assert lesion_volume_change(phantom, motion) < 0.002
 
 
 def test_small_motion_is_not_mistaken_for_none():
     phantom = make_phantom(6, phases=2, motion_mm=1.0)
-    assert errors_mm(phantom, register(*phantom.exam.phases).motion).mean() < 0.08
+    assert phantom.errors_mm(register(*phantom.exam.phases).motion).mean() < 0.08
 
 
 def test_a_lesion_follows_real_compression():
@@ -106,13 +101,13 @@ def test_results_repeat_on_any_number_of_threads_and_inputs_stay(monkeypatch):
 def test_the_intensity_scale_does_not_matter(tiny, pre_scale, post_scale):
     phantom, pre, post, pair = tiny
     scaled = register(sitk.Cast(pre, sitk.sitkFloat64) * pre_scale, sitk.Cast(post, sitk.sitkFloat32) * post_scale)
-    assert_allclose(errors_mm(phantom, scaled.motion).mean(), errors_mm(phantom, pair.motion).mean(), atol=0.03)
+    assert_allclose(phantom.errors_mm(scaled.motion).mean(), phantom.errors_mm(pair.motion).mean(), atol=0.03)
 
 
 def test_a_phase_on_a_reversed_and_cropped_grid_gives_the_same_motion(tiny):
     phantom, pre, post, pair = tiny
     other = register(pre, sitk.PermuteAxes(sitk.Flip(post, [True, False, True]), [1, 0, 2])[1:, :, :])
-    assert errors_mm(phantom, other.motion).mean() < errors_mm(phantom, pair.motion).mean() + 0.05
+    assert phantom.errors_mm(other.motion).mean() < phantom.errors_mm(pair.motion).mean() + 0.05
     assert other.corrected.GetDirection() == pre.GetDirection()
 
 
@@ -135,7 +130,7 @@ def test_voxels_that_are_not_numbers_are_masked(tiny):
     assert np.isfinite(array(pair.corrected)).all()
     assert not pair.valid[4:7, 20:24, 20:24].any()
     assert 100 < (~pair.valid[7:17, 15:31, 19:35]).sum() < 300
-    assert errors_mm(phantom, pair.motion).mean() < 0.4
+    assert phantom.errors_mm(pair.motion).mean() < 0.4
 
 
 def test_only_the_region_steers():

@@ -12,7 +12,7 @@ def settle(panel, seconds=0.25, limit_s=300):
     while time.monotonic() - quiet_since < seconds:
         slicer.app.processEvents()
         time.sleep(0.002)
-        if panel.runner.busy or panel.examPanel.inspector.busy:
+        if panel.state.runner.busy or panel.examSection.inspector.busy:
             quiet_since = time.monotonic()
         assert time.monotonic() - start < limit_s, "the panel never came to rest"
 

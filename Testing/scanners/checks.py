@@ -16,7 +16,7 @@ def refusal(folder, pattern, **choices):
     """`read_exam` raises it, `inspect` shows it, and it names neither the patient nor the path."""
     with pytest.raises(InputError, match=pattern) as raised:
         read_exam(folder, **choices)
-    assert inspect(folder, **choices).problem == str(raised.value)
+    assert inspect(folder, **choices).problem == raised.value.message
     assert not any(secret in str(raised.value) for secret in (*PATIENT.values(), "Müller", folder.name))
 
 

@@ -68,5 +68,6 @@ def check_memory(needed_bytes: float, job: str) -> None:
     if needed_bytes > free_bytes:
         raise InputError(
             f"{job} needs about {needed_bytes / GB:.1f} GB of memory, but {free_bytes / GB:.1f} GB is free. "
-            "Close other programs, leave phases out with --drop, or use a computer with more memory."
+            "Close other programs, use a computer with more memory, or leave phases out.",
+            drop=None,
         )

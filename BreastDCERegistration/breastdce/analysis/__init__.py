@@ -16,10 +16,12 @@ from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
 from breastdce.analysis.tumour import TumourVolume, tumour_volume
 from breastdce.analysis.whole_exam import analyse
+from breastdce.settings import AnalysisSettings
 
 __all__ = [
     "COLOURS",
     "Analysis",
+    "AnalysisSettings",
     "Compared",
     "Curve",
     "CurveType",

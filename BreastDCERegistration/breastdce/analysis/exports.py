@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from breastdce import views
 from breastdce.analysis.findings import Analysis, Compared
 from breastdce.analysis.kinetics import DELAYED_TYPES, curve_types, percent_enhancement, signal_enhancement_ratio
-from breastdce.analysis.phases import WHENS, Phases, breast_projections, shown_phases
+from breastdce.analysis.phases import WHENS, PhaseReader, breast_projections, shown_phases
 from breastdce.analysis.time_curves import Curve
 from breastdce.correction.result import Correction
 
@@ -34,9 +34,9 @@ TUMOUR_COLUMNS = (
 
 
 def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
-    """Each map with its name, made one at a time. A name ends in _UNRELIABLE if the map uses such a phase."""
+    """Each map of a `correction` and its `analysis`, made in turn. A name ends in _UNRELIABLE if the map is."""
     grid, settings, timing = correction.grid, analysis.settings, analysis.timing
-    phases, digits = Phases(correction, timing.phases), max(2, len(str(len(correction.phases) - 1)))
+    phases, digits = PhaseReader(correction, timing.phases), max(2, len(str(len(correction.phases) - 1)))
     for index in shown_phases(correction, timing):
         for when in WHENS:
             pair = phases.signals([0, index], when)
@@ -71,7 +71,7 @@ def _mark(unreliable: bool) -> str:
 
 
 def tables(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, tuple[str, ...], Rows]]:
-    """The name, columns and rows of each table, as `tables.write_csv` takes them."""
+    """The name, columns and rows of each table of a `correction` and its `analysis`, as `write_csv` takes them."""
     yield "phases", ("phase", "time_s", "verdict"), _phase_rows(correction)
     yield "regions", REGION_COLUMNS, region_rows(analysis)
     yield (

@@ -71,6 +71,8 @@ class Signals:
 
 
 def percent_enhancement(signals: Signals) -> np.ndarray:
+    """PE of each voxel of `signals`."""
+
     def compute(part: Signals) -> np.ndarray:
         return _ratio(100 * (part.early - part.pre), part.pre, part.measurable())
 
@@ -78,7 +80,7 @@ def percent_enhancement(signals: Signals) -> np.ndarray:
 
 
 def signal_enhancement_ratio(signals: Signals, least_percent: float = 0.0) -> np.ndarray:
-    """SER where PE is at least `least_percent`. In tissue that hardly enhances, it is a ratio of noise to noise."""
+    """SER of `signals` where PE is at least `least_percent`. Below that, it is a ratio of noise to noise."""
 
     def compute(part: Signals) -> np.ndarray:
         rise, remaining = part.early - part.pre, _late(part) - part.pre
@@ -91,7 +93,7 @@ def signal_enhancement_ratio(signals: Signals, least_percent: float = 0.0) -> np
 
 
 def curve_types(signals: Signals, settings: AnalysisSettings) -> np.ndarray:
-    """A `CurveType` for each voxel that enhances by `settings.enhancement_percent`."""
+    """A `CurveType` for each voxel of `signals` that enhances by `settings.enhancement_percent`."""
 
     def compute(part: Signals) -> np.ndarray:
         types = delayed_type(part.pre, part.early, _late(part), settings) * part.enhancing(settings.enhancement_percent)

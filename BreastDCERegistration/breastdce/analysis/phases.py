@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from breastdce import views
 from breastdce.analysis.kinetics import Signals
 from breastdce.analysis.selection import Box
-from breastdce.analysis.time_curves import Phase
+from breastdce.analysis.time_curves import MaskedValues
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
 from breastdce.correction.result import Correction
@@ -22,15 +22,15 @@ WHENS: tuple[When, When] = ("before", "after")
 MOST_SHOWN = 5
 
 
-class Phases:
+class PhaseReader:
     """Reads phases when they are asked for. A long series may be on disk, so it holds only `keep` and the last."""
 
     def __init__(self, correction: Correction, keep: Iterable[int]) -> None:
         self._correction, self._keep = correction, set(keep)
-        self._kept: dict[tuple[int, When], Phase] = {}
+        self._kept: dict[tuple[int, When], MaskedValues] = {}
         self.breast = Breast.of(correction.breast, correction.grid)
 
-    def get(self, index: int, when: When) -> Phase:
+    def get(self, index: int, when: When) -> MaskedValues:
         if (index, when) in self._kept:
             return self._kept[index, when]
         correction = self._correction

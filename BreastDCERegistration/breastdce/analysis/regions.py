@@ -12,7 +12,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+from skimage import measure
 
 from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
 from breastdce.analysis.selection import Selection, shifted, widened
@@ -34,7 +34,6 @@ LONGEST_FOCUS_MM = 14.0
 BALL_MM = 4.5  # thicker than the bulges of vessels
 # Blurs that join a vessel's beads again, each with the share of the peak down to which a focus is followed.
 TRACINGS = ((1.5, 0.25), (2.0, 0.4))
-TOUCHING = np.ones((3, 3, 3), bool)
 
 
 def find_regions(signals: Signals, breast: Breast, settings: AnalysisSettings) -> list[Selection]:
@@ -127,7 +126,7 @@ class _Search:
 
 def _shape_around(voxel: int, mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
     """The rising axes of the ellipsoid that spreads as the mask's piece at a voxel does, and how well it is filled."""
-    labels, _ = ndimage.label(mask, TOUCHING)
+    labels = measure.label(mask)
     deep = np.greater(grid.shape, 1)  # in a single slice, it is an ellipse
     steps_mm = grid.spacing_mm[deep]
     points_mm = np.argwhere(labels == labels.flat[voxel])[:, deep] * steps_mm
@@ -151,10 +150,8 @@ def _densities(grid: Grid) -> list[tuple[float, float]]:
 
 
 def _pieces(mask: np.ndarray, fewest_voxels: float = 0) -> list[Selection]:
-    labels, _ = ndimage.label(mask, TOUCHING)
-    large = np.bincount(labels[mask]) >= fewest_voxels
-    boxes = enumerate(ndimage.find_objects(labels), 1)
-    return [Selection.in_box(box, labels[box] == label) for label, box in boxes if large[label]]
+    regions = measure.regionprops(measure.label(mask))
+    return [Selection.in_box(region.slice, region.image) for region in regions if region.num_pixels >= fewest_voxels]
 
 
 def _fewest_voxels(grid: Grid, width_mm: float) -> float:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from breastdce.errors import InputError
 from breastdce.image.grid import Grid
+from breastdce.image.masks import inside
 
 Box = tuple[slice, ...]
 
@@ -31,7 +32,7 @@ class Selection:
 
     @classmethod
     def point(cls, grid: Grid, point_lps: ArrayLike) -> Selection:
-        """The 3 x 3 voxels around a point, in its slice: BI-RADS wants a curve to rest on more than one or two."""
+        """The 3 x 3 voxels of `grid` around `point_lps`: BI-RADS wants a curve to rest on more than one or two."""
         index = np.round(grid.lps_to_index(point_lps))
         if not ((index >= 0) & (index < grid.shape)).all():
             raise InputError("The point lies outside the image. Place it in the breast; coordinates are LPS in mm.")
@@ -41,7 +42,7 @@ class Selection:
     def cuboid(
         cls, grid: Grid, centre_lps: ArrayLike, size_mm: ArrayLike, axes_lps: ArrayLike | None = None
     ) -> Selection:
-        """The voxels whose centres lie in a box. Its edges run along the columns of `axes_lps`, or else L, P and S."""
+        """The voxels of `grid` in a box of `size_mm` around `centre_lps`, along the columns of `axes_lps` or LPS."""
         centre, axes = np.asarray(centre_lps, float), np.eye(3) if axes_lps is None else np.asarray(axes_lps, float)
         half_mm = np.broadcast_to(np.asarray(size_mm, float), 3) / 2
         if not (np.isfinite(centre).all() and np.isfinite(half_mm).all() and (half_mm > 0).all()):
@@ -59,14 +60,10 @@ class Selection:
 
     @classmethod
     def segment(cls, grid: Grid, mask: np.ndarray | sitk.Image) -> Selection:
-        """The voxels above zero in an array on `grid`, or in an image on any grid."""
-        if isinstance(mask, sitk.Image):
-            if mask.GetDimension() != 3 or mask.GetNumberOfComponentsPerPixel() != 1:
-                raise InputError("The segment is not a 3D image with one value a voxel. Export it as a label map.")
-            mask = _mask_on(grid, mask)
-        if mask.shape != grid.shape:
-            raise InputError(f"The segment has the shape {mask.shape}, and the image {grid.shape}. Resample it.")
-        return cls._trimmed(tuple(slice(0, count) for count in grid.shape), mask > 0, "segment")
+        """The voxels other than zero in `mask`: an array on `grid`, or an image on any grid."""
+        return cls._trimmed(
+            tuple(slice(0, count) for count in grid.shape), inside(mask, grid, "The segment"), "segment"
+        )
 
     @classmethod
     def _trimmed(cls, box: Box, mask: np.ndarray, what: str) -> Selection:
@@ -95,14 +92,6 @@ class Selection:
     def indices(self) -> np.ndarray:
         """`(voxels, 3)`, in the order of `of`."""
         return np.argwhere(self.mask) + self.corner
-
-
-def _mask_on(grid: Grid, image: sitk.Image) -> np.ndarray:
-    """Where an image on any grid is above zero."""
-    if Grid.of(image).matches(grid):
-        return sitk.GetArrayViewFromImage(image) > 0
-    like = grid.place(sitk.Image(grid.shape[::-1], sitk.sitkUInt8))
-    return sitk.GetArrayFromImage(sitk.Resample(image > 0, like, sitk.Transform(), sitk.sitkNearestNeighbor)) > 0
 
 
 def bounds(mask: np.ndarray) -> Box:

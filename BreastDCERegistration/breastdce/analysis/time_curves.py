@@ -12,7 +12,7 @@ from breastdce.analysis.selection import Selection
 from breastdce.analysis.timing import Timing
 from breastdce.settings.analysis import AnalysisSettings
 
-Phase = tuple[np.ndarray, np.ndarray | None]
+MaskedValues = tuple[np.ndarray, np.ndarray | None]
 """A phase's values, and which of them hold data; None means all."""
 
 LEAST_RISE_PERCENT = 10  # a flatter curve is that of tissue which does not enhance, and no plateau
@@ -45,8 +45,10 @@ class Curve:
         return CurveType(int(delayed_type(pre, early, late, settings)))
 
 
-def curves(phases: Iterable[Phase], selections: Sequence[Selection], times_s: Sequence[float] | None) -> list[Curve]:
-    """A curve for each selection. Each phase is visited once, so `phases` can be a generator that reads them."""
+def curves(
+    phases: Iterable[MaskedValues], selections: Sequence[Selection], times_s: Sequence[float] | None
+) -> list[Curve]:
+    """A curve for each of `selections`, against `times_s`. `phases` is visited once, so it can be a generator."""
     means = [[_mean(values, valid, selection) for selection in selections] for values, valid in phases]
     times = None if times_s is None else tuple(map(float, times_s))
     return [Curve(signal, times) for signal in zip(*means, strict=True)]

@@ -32,7 +32,7 @@ class Breast:
     @classmethod
     def of(cls, region: BreastRegion, grid: Grid) -> Breast:
         both = region.both
-        outline = ~local_maximum(~local_maximum(both.values, (1, 1, 1)), (1, 1, 1))
+        outline = ndimage.grey_closing(both.values, 3)
         if not outline.any():
             outline = ~outline
         box = refined(widened(bounds(outline), MARGIN_MM / both.grid.spacing_mm, outline.shape), both.grid, grid)
@@ -115,7 +115,7 @@ def nearest(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
 
 
 def local_maximum(values: np.ndarray, reach_vox: Iterable[int]) -> np.ndarray:
-    """A maximum filter. For a short reach, shifting whole arrays is ten times as fast as scipy's."""
+    """A maximum filter. benchmarks/libraries.py shows how much faster it is than scipy's."""
     for axis, reach in enumerate(reach_vox):
         for _ in range(reach):
             given, values = np.moveaxis(values, axis, 0), values.copy()

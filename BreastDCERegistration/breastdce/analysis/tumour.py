@@ -28,7 +28,7 @@ class TumourVolume:
 def tumour_volume(signals: Signals, grid: Grid, within: Selection, settings: AnalysisSettings) -> TumourVolume:
     """Count the voxels that are tissue, enhance early, have neighbours that do too, and have an SER of 0 or more.
 
-    Neighbours outside the selection count, as they do in the trials.
+    `signals` lie on `grid`, and `settings` hold the thresholds. Neighbours outside `within` count, as in the trials.
     """
     if 1 in grid.shape:
         raise InputError("A single slice has no tumour volume. Use an exam with several slices.")

@@ -9,8 +9,7 @@ import numpy as np
 
 from breastdce.analysis.findings import Analysis, Compared, Region
 from breastdce.analysis.kinetics import DELAYED_TYPES, Signals, curve_types
-from breastdce.analysis.phases import WHENS, Phases
-from breastdce.analysis.regions import find_regions
+from breastdce.analysis.phases import WHENS, PhaseReader
 from breastdce.analysis.selection import Selection, widened
 from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
@@ -37,13 +36,16 @@ def analyse(
     """Find enhancing regions, and measure curves and tumour volume before and after correction.
 
     Tumour volume is measured in `tumour`, or else in a box around the first region. Each place in `curves_at` gets
-    a curve under its name, as do `tumour` and the regions. `settings` default to those of the correction.
+    a curve under its name, as do `tumour` and the regions. `settings` default to those of the `correction`,
+    and `progress` is as for `register`.
     """
+    from breastdce.analysis.regions import find_regions  # here, since Slicer's own process has no scikit-image
+
     exam, grid, report = correction.exam, correction.grid, Progress(progress)
     settings = settings or correction.settings.analysis
     count = len(correction.phases)
     timing = choose_phases(count, exam.times_s, settings, exam.sources[1].duration_s if exam.sources else None)
-    phases = Phases(correction, timing.phases)
+    phases = PhaseReader(correction, timing.phases)
     breast = phases.breast
 
     report(0, "Finding enhancing regions")
@@ -87,7 +89,7 @@ def analyse(
 
 
 def _curves(
-    phases: Phases, count: int, places: list[Selection], times_s: Sequence[float] | None, progress: Progress
+    phases: PhaseReader, count: int, places: list[Selection], times_s: Sequence[float] | None, progress: Progress
 ) -> list[Compared[Curve]]:
     if not places:
         return []

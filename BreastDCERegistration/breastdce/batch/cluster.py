@@ -87,7 +87,8 @@ def remote_client(scheduler: Any) -> Iterator[Client]:
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler` and give the address that it "
-            "prints, or leave --scheduler out to use this machine."
+            "prints, or give none to use this machine.",
+            scheduler=None,
         ) from error
     with client:
         yield client

@@ -21,8 +21,8 @@ from breastdce.io.volumes.series import read_header, volume_sets, volume_suffix
 
 SAMPLED_FILES = 16  # if these are of one study, the folder is taken to be; reading the exam checks every file
 
-Study = tuple[str, ...]
-DAMAGED: Study = ()
+StudyKey = tuple[str, ...]
+DAMAGED: StudyKey = ()
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _Part:
     """What one folder or zip holds of one study."""
 
     place: Path
-    study: Study
+    study: StudyKey
     paths: list[Path]
     instances: frozenset[str]  # of the files that were looked at
 
@@ -96,7 +96,7 @@ def _is_one_volume(entry: Entry) -> bool:
     return len(entry.paths) == 1 and _count(entry.paths[0]) == 1
 
 
-def _identity(file: File) -> tuple[Study, str] | None:
+def _identity(file: File) -> tuple[StudyKey, str] | None:
     """The study and instance of an MR image, and None for any other sound file."""
     frames = read_frames(file)
     if isinstance(frames, NoFrames):
@@ -104,7 +104,7 @@ def _identity(file: File) -> tuple[Study, str] | None:
     return frames[0].series.study, frames[0].instance_uid
 
 
-def _identities(files: Sequence[File]) -> tuple[dict[File, tuple[Study, str]], set[Study]]:
+def _identities(files: Sequence[File]) -> tuple[dict[File, tuple[StudyKey, str]], set[StudyKey]]:
     """Those of a sample if it is mostly of one study and of no other, or else of all; and the studies among them."""
     for chosen in (files[:: len(files) // SAMPLED_FILES or 1], files):
         found = {file: identity for file in chosen if (identity := _identity(file))}

@@ -19,7 +19,7 @@ import SimpleITK as sitk
 from breastdce import __version__
 from breastdce.errors import InputError
 from breastdce.io.files import File, is_hidden, walk
-from breastdce.io.volumes.series import read_header
+from breastdce.io.volumes.itk import data_file
 from breastdce.options import JobOptions
 from breastdce.settings import Settings
 
@@ -90,10 +90,10 @@ def _files(top: Path) -> list[Path]:
 
 def _stamp(path: Path) -> tuple[int, int]:
     """Size and time of last change, or zeros for a file that cannot be read, which the job then explains."""
-    with suppress(OSError, ValueError, InputError):
+    with suppress(OSError, ValueError):
         parts = [path]
         if path.suffix.lower() in _DETACHED_HEADERS:
-            parts.append(Path(read_header(File(str(path))).data.path))
+            parts.append(Path(data_file(File(str(path))).path))
         states = [part.stat() for part in parts]
         return sum(state.st_size for state in states), sum(state.st_mtime_ns for state in states)
     return 0, 0

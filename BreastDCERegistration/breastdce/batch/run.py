@@ -17,8 +17,8 @@ from breastdce.batch.cohort import Cohort, Outcome, claim_tables
 from breastdce.batch.discovery import find_exams
 from breastdce.batch.entry import Entry
 from breastdce.batch.listing import read_list
-from breastdce.errors import BreastDCEError, InputError, OutputError, SettingsError
-from breastdce.options import JobOptions
+from breastdce.errors import BreastDCEError, InputError, OutputError, SettingsError, worded
+from breastdce.options import JobOptions, as_flag
 from breastdce.output.folder import FolderBusy, claimed, is_current
 from breastdce.progress import Progress, ProgressCallback
 
@@ -46,11 +46,12 @@ def run_batch(
     workers: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> Cohort:
-    """Correct every exam in a folder tree or a CSV list, each into a folder of its own within `folder`.
+    """Correct every exam in `source`, a folder tree or a CSV list, each into a folder of its own within `folder`.
 
     Exams that an earlier run finished from the same inputs and options are kept. An exam that fails is explained in
     the result, and stops no other. `scheduler` is the address of a Dask scheduler, or a cluster or client; by default
-    a local cluster is started, with `workers` processes or as many as cores and memory allow.
+    a local cluster is started, with `workers` processes or as many as cores and memory allow. `options` apply to
+    every exam, and `progress` is as for `register`.
     """
     if not (find_spec("distributed") and find_spec("cryptography")):
         raise SettingsError('A batch needs Dask. Install the extra for it: pip install ".[batch]" in the checkout.')
@@ -106,7 +107,7 @@ def _planned(entries: Sequence[Entry], options: JobOptions, out: Path) -> tuple[
             tasks.append(task)
             outcomes[entry.folder_name] = Outcome.unfinished(entry, out)
         except BreastDCEError as error:
-            outcomes[entry.folder_name] = Outcome.unfinished(entry, out, str(error))
+            outcomes[entry.folder_name] = Outcome.unfinished(entry, out, worded(error.message, as_flag))
     return outcomes, tasks
 
 
@@ -141,7 +142,7 @@ def _correct(task: _Task) -> str:
         except FolderBusy:  # a worker of a run that was stopped has not let go of it yet
             time.sleep(BUSY_RETRY_S)
         except BreastDCEError as error:
-            return str(error)
+            return worded(error.message, as_flag)
         except Exception as error:
             return f"breastdce failed unexpectedly: {error!r}. `breastdce --debug correct` on this exam shows where."
     return ""

@@ -15,8 +15,8 @@ import click
 from breastdce import __version__
 from breastdce.cli import arguments, terminal
 from breastdce.cli.head_start import forked_workers
-from breastdce.errors import BreastDCEError
-from breastdce.options import JobOptions
+from breastdce.errors import BreastDCEError, worded
+from breastdce.options import JobOptions, as_flag
 from breastdce.settings import Settings
 
 if TYPE_CHECKING:
@@ -47,8 +47,9 @@ class _Commands(click.Group):
         except Exception as error:
             if ctx.params["debug"]:
                 raise
-            message = str(error)
-            if not isinstance(error, BreastDCEError):
+            if isinstance(error, BreastDCEError):
+                message = worded(error.message, as_flag)
+            else:
                 message = f"breastdce failed unexpectedly: {error!r}. Please report it, with `breastdce --debug ...`."
             raise click.ClickException(terminal.plain(message)) from error
         finally:
@@ -81,8 +82,6 @@ def demo(out: Path, overwrite: bool, seed: int, **given: Any) -> Exit:
     """Make a phantom exam with known motion, correct it, and write the results with a before/after picture."""
     options = arguments.job_options(given | {"picture": True})
 
-    import numpy as np
-
     from breastdce.output import read_result
     from breastdce.output.layout import PICTURE
     from breastdce.phantom import make_phantom
@@ -92,10 +91,7 @@ def demo(out: Path, overwrite: bool, seed: int, **given: Any) -> Exit:
     click.echo(terminal.plain(f"Before and after: {out / PICTURE}"))
     if options.settings.reference == 0:  # the true motion is known from the pre-contrast phase
         last = len(phantom.exam.phases) - 1
-        true_mm, found_mm = phantom.displacement_mm(last), read_result(out).phases[last].motion.on(phantom.grid)
-        before, after = (
-            np.linalg.norm(mm[:, phantom.labels > 0], axis=0).mean() for mm in (true_mm, found_mm - true_mm)
-        )
+        before, after = (phantom.errors_mm(each, last).mean() for each in (None, read_result(out).phases[last].motion))
         click.echo(
             f"Against the known motion, the last phase was {before:.2f} mm off on average, and is {after:.2f} mm off."
         )
@@ -114,7 +110,9 @@ def inspect(inputs: tuple[Path, ...], **choices: Any) -> None:
         found = io.inspect(
             inputs, **{name: value for name, value in choices.items() if value is not None}, progress=progress
         )
-    click.echo(terminal.plain(str(replace(found, problem=""))))
+    click.echo(
+        terminal.plain(str(replace(found, problem="", notes=tuple(worded(note, as_flag) for note in found.notes))))
+    )
     if found.problem:
         raise InputError(found.problem)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["reference", "still", "corrected", "unreliable"]
+VerdictKind = Literal["reference", "still", "corrected", "unreliable"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class BreastFigures:
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Kind
+    kind: VerdictKind
     reason: str  # in plain words; for an unreliable phase it says where
     breasts: tuple[BreastFigures, ...] = ()
     worst_lps: tuple[float, float, float] | None = None  # for an unreliable phase, the place to look at

@@ -41,11 +41,14 @@ def correct(
     progress: ProgressCallback | None = None,
     store: Any = None,
 ) -> Correction:
-    """Bring every phase onto the reference, by default the pre-contrast one, and say whether to trust each.
+    """Bring every phase onto the reference, and say whether to trust each.
 
-    `exam` may also be a list of images, or arrays (or one array with time first) with their `spacing`. `region` and
-    `progress` are as for `register`. `store` is a sequence that takes `store[index] = image` and becomes the
-    result's phases; one that writes to disk keeps a long series out of memory.
+    `method`, `settings`, `spacing`, `region` and `progress` are as for `register`.
+
+    Args:
+        exam: An `Exam`, a list of images or arrays, or one array with time first.
+        reference: The phase that stays fixed, instead of the one in `settings`, which is the pre-contrast one.
+        store: Takes `store[index] = image` and becomes the result's phases. One that writes to disk saves memory.
     """
     settings, report = chosen_settings(settings, method), Progress(progress)
     settings = settings if reference is None else replace(settings, reference=reference)
@@ -120,6 +123,15 @@ class _Corrector:
         return np.packbits(np.ones(self._fixed.grid.shape, bool) if valid is None else valid)
 
 
+def check_phases(exam: Exam, settings: Settings) -> None:
+    count = len(exam.phases)
+    limits.check_phase_count(count)
+    if settings.reference >= count:
+        raise SettingsError(f"The reference cannot be phase {settings.reference}: the phases are 0 to {count - 1}.")
+    if exam.times_s is not None and len(exam.times_s) != count:
+        raise InputError(f"The exam has {count} phases but {len(exam.times_s)} times. Give one time for each phase.")
+
+
 def _checked(
     given: Exam | Sequence[ImageLike] | np.ndarray, spacing: Sequence[float] | None, settings: Settings
 ) -> Exam:
@@ -127,14 +139,9 @@ def _checked(
     if not isinstance(given, Exam | list | tuple | np.ndarray):
         raise InputError(f"Cannot correct a {type(given).__name__}. Give the exam that `read_exam` returns.")
     exam = given if isinstance(given, Exam) else Exam(list(given))
-    count = len(exam.phases)
-    limits.check_phase_count(count)
-    if settings.reference >= count:
-        raise SettingsError(f"The reference cannot be phase {settings.reference}: the phases are 0 to {count - 1}.")
-    if exam.times_s is not None and len(exam.times_s) != count:
-        raise InputError(f"The exam has {count} phases but {len(exam.times_s)} times. Give one time for each phase.")
+    check_phases(exam, settings)
     exam = replace(exam, phases=[as_image(phase, spacing, f"Phase {n}") for n, phase in enumerate(exam.phases)])
-    shifts = [_volume(exam, index).air for index in range(count)]
+    shifts = [_volume(exam, index).air for index in range(len(exam.phases))]
     return replace(exam, has_baseline=False, notes=(*exam.notes, NORMALISED)) if any(shifts) else exam
 
 

@@ -70,11 +70,11 @@ class Grid:
     def lps_to_index(self, lps: ArrayLike) -> np.ndarray:
         return (np.asarray(lps) - self.origin_lps) @ np.linalg.inv(self.axes_lps * self.spacing_mm).T
 
-    def matches(self, other: Grid) -> bool:
+    def matches(self, other: Grid, within_vox: float = SAME_POSITION_VOX) -> bool:
         """Whether the two are one grid, but for rounding."""
         corners = np.array(list(np.ndindex(2, 2, 2))) * (np.array(self.shape) - 1)
         offsets = other.lps_to_index(self.index_to_lps(corners)) - corners
-        return self.shape == other.shape and bool(np.abs(offsets).max() <= SAME_POSITION_VOX)
+        return self.shape == other.shape and bool(np.abs(offsets).max() <= within_vox)
 
     def coarsened(self, voxel_mm: ArrayLike) -> Grid:
         """The grid with the same corners and voxels of about `voxel_mm`. Axes that are coarser already stay so."""

@@ -12,7 +12,7 @@ MOST_SKEW = 0.005  # the cosine between two axes that rounding explains; more is
 SMALLEST_VOXEL_MM, LARGEST_VOXEL_MM = 1e-3, 1e3
 FARTHEST_MM = 1e6
 POSITION_ROUNDING_MM = 0.11  # older scanners write positions with one decimal
-LEAST_OVERLAP = 0.5
+LEAST_OVERLAP = 0.5  # of the smaller of two fields of view
 
 
 def square_grid(shape: Sequence[int], steps_lps: np.ndarray, origin_lps: np.ndarray) -> Grid | None:

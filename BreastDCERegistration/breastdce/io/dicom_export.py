@@ -15,6 +15,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce import __version__, views
+from breastdce._runtime.paths import PathLike, Paths
 from breastdce.correction.result import Correction
 from breastdce.errors import OutputError
 from breastdce.exam import Exam, SourceSlice
@@ -28,7 +29,6 @@ from breastdce.io.dicom.write.derived import (
     write_series,
 )
 from breastdce.io.dicom.write.filing import filed_sources, study_identity
-from breastdce.io.files import PathLike, Paths
 from breastdce.progress import Progress, ProgressCallback
 
 LOWEST_SERIES_NUMBER = 5000
@@ -59,11 +59,11 @@ def write_dicom(
     study: Paths | None = None,
     progress: ProgressCallback | None = None,
 ) -> list[WrittenSeries]:
-    """Write the phases, their subtractions and projections of those, each series in a new folder inside `folder`.
+    """Write the phases of a `correction`, subtractions and projections, each series in a new folder inside `folder`.
 
     An unreliable phase is left out unless `include_unreliable`, and then marked in its series. `study` names the
     DICOM study of an exam that was not read from DICOM. The series appear only when all are complete, and nothing
-    that is in `folder` is replaced.
+    that is in `folder` is replaced. `progress` is as for `register`.
     """
     report, folder = Progress(progress, label="Writing DICOM"), Path(folder)
     report(0)

@@ -13,10 +13,8 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from breastdce._runtime import limits
+from breastdce._runtime.paths import Paths, user_path
 from breastdce.errors import InputError
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
 
 RESULT_MARKER = ".breastdce.json"  # marks our result folders, which may lie inside the study that they came from
 ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -83,7 +81,7 @@ def _existing(paths: Paths) -> list[Path]:
     given = [paths] if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable) else list(paths)
     if not given or not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in given):
         raise InputError("No input was named. Give the path of a study's folder, a zip, a 4D file or several 3D files.")
-    found = [Path(os.path.expanduser(path)) for path in given]  # noqa: PTH111 (Path's own raises for "~name")
+    found = [user_path(path) for path in given]
     for path in found:
         if not os.path.exists(path):  # noqa: PTH110 (Path's own raises for a name that is too long)
             raise InputError(f"{path} does not exist, or you may not open it. Check the path.")

@@ -43,24 +43,24 @@ class FoundPhase:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class PhaseImages:
     phases: list[sitk.Image]
     notes: Sequence[str] = ()
     dicom: Sequence[DicomSource] = ()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Found:
-    format: str
-    phases: list[FoundPhase] = field(default_factory=list)  # in time order
-    load: Callable[[Sequence[int], Progress], Loaded] | None = None  # takes indices into `phases`
+    format: str = "DICOM"
+    phases: Sequence[FoundPhase] = ()  # in time order
+    load: Callable[[Sequence[int], Progress], PhaseImages] | None = None  # takes indices into `phases`
     times_s: Sequence[float] | None = None
     clock: str = ""  # where the times came from
     study: Study = Study()
-    candidates: list[Candidate] = field(default_factory=list)
-    left_out: list[LeftOut] = field(default_factory=list)
+    candidates: Sequence[Candidate] = ()
+    left_out: Sequence[LeftOut] = ()
     skipped_files: int = 0  # those that are not images
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     baseline_in_doubt: bool = False  # the pre-contrast phase may be missing
     problem: str = ""  # why no exam can be read
 

@@ -7,10 +7,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 
 from breastdce._runtime import limits
 from breastdce.errors import InputError
+from breastdce.exam import Exam
 
 Listed = str | float | Iterable[str | float] | None
 
@@ -19,7 +19,7 @@ _UNIT = "|".join(sorted(filter(None, SECONDS_IN), key=len, reverse=True))
 
 
 @dataclass(frozen=True)
-class Choices:
+class ReadOptions:
     series: tuple[str, ...] = ()  # series numbers or UIDs, or one candidate's letter
     drop: frozenset[int] = frozenset()
     times_s: tuple[float, ...] | None = None
@@ -27,7 +27,9 @@ class Choices:
     has_baseline: bool | None = None
 
     @classmethod
-    def of(cls, series: Listed, drop: Listed, times_s: Listed, fill_missing: bool, baseline: bool | None) -> Choices:
+    def of(
+        cls, series: Listed, drop: Listed, times_s: Listed, fill_missing: bool, baseline: bool | None
+    ) -> ReadOptions:
         names = tuple(dict.fromkeys(_series_name(word) for word in _words(series)))
         dropped = frozenset(index for word in _words(drop) for index in _phase_numbers(word))
         return cls(names, dropped, _times(times_s), fill_missing, baseline)
@@ -57,21 +59,28 @@ def _series_name(word: str) -> str:
 def _phase_numbers(word: str) -> range:
     span = re.fullmatch(r"(\d{1,9})(?:\.0+)?(?:[-\u2013](\d{1,9}))?", word)
     if not span or not int(span[1]) <= int(span[2] or span[1]) < limits.MOST_PHASES:
-        raise InputError(f"--drop has {word!r}. Give phase numbers counted from 0, such as 1,3 or 4-6.")
+        raise InputError(f"{word!r} is no phase. Give numbers counted from 0, such as 1,3 or 4-6.", drop=None)
     return range(int(span[1]), int(span[2] or span[1]) + 1)
 
 
 def _times(listed: Listed) -> tuple[float, ...] | None:
     if isinstance(listed, str) and re.search(r"\d,\d", listed) and re.search(r"\d,?[\s;]+\d", listed):
         raise InputError(
-            f"--times has {listed.strip()!r}, where a comma could be a decimal mark or part two times. "
-            "Write decimals with a point, and part all times alike, as in 0, 90.5, 181."
+            f"In the times {listed.strip()!r}, a comma could be a decimal mark or part two times. "
+            "Write decimals with a point, and part all times alike, as in 0, 90.5, 181.",
+            times_s=None,
         )
-    times_s = [_seconds(word) for word in _words(listed)]
-    if any(later <= earlier for earlier, later in pairwise(times_s)):
-        shown = ", ".join(f"{time_s:g}" for time_s in times_s)
-        raise InputError(f"--times must rise from each phase to the next, but they are {shown} s.")
-    return tuple(times_s) or None
+    times_s = tuple(map(_seconds, _words(listed)))
+    Exam((), times_s)  # which checks them
+    return times_s or None
+
+
+def typed_times(listed: Listed, count: int) -> list[float] | None:
+    """Seconds from the first of `count` phases."""
+    times_s = _times(listed)
+    if times_s and len(times_s) != count:
+        raise InputError(f"There are {count} phases, but times for {len(times_s)}. Give one for each.", times_s=None)
+    return [time_s - times_s[0] for time_s in times_s] if times_s else None
 
 
 def _seconds(word: str) -> float:
@@ -80,5 +89,5 @@ def _seconds(word: str) -> float:
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
     amount = re.fullmatch(rf"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)({_UNIT})?", word.lower().replace("\u2212", "-"))
     if not amount or not math.isfinite(float(amount[1])):
-        raise InputError(f"--times has {word!r}. Give each phase's start in seconds, such as 0, 90, 180, or as 1:30.")
+        raise InputError(f"{word!r} is no time. Give each phase's start in seconds, or as 1:30.", times_s=None)
     return float(amount[1]) * SECONDS_IN[amount[2] or ""]

@@ -1,4 +1,4 @@
-"""From paths to an exam: find the phases by their headers, apply the user's choices, then load the voxels."""
+"""From paths to an exam: find the phases by their headers, apply the user's options, then load the voxels."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from breastdce._runtime import limits
-from breastdce.errors import InputError
+from breastdce._runtime.paths import Paths
+from breastdce.errors import InputError, Message
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
 from breastdce.image.placement import LEAST_OVERLAP, overlap, same_but_for_rounding
 from breastdce.io.dicom.study import find_dicom
-from breastdce.io.files import Paths, list_files
+from breastdce.io.files import list_files
 from breastdce.io.found import Found, counted, listed
 from breastdce.io.inspection import Inspection, PhaseInfo
-from breastdce.io.options import Choices, Listed
-from breastdce.io.signal import check_signal, shows_uptake
+from breastdce.io.options import Listed, ReadOptions, typed_times
+from breastdce.io.signal import baseline_note, presumed_baseline, with_signal_checked
 from breastdce.io.volumes.series import find_volumes, volume_suffix
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings import THICKEST_3D_STEP_MM
@@ -50,11 +51,11 @@ def read_exam(
     Raises:
         InputError: The input is ambiguous, incomplete or damaged. The message says how to go on.
     """
-    choices = Choices.of(series, drop, times_s, fill_missing, has_baseline)
+    options = ReadOptions.of(series, drop, times_s, fill_missing, has_baseline)
     report = Progress(progress)
     with ExitStack() as open_zips:
-        found = _find(paths, choices, open_zips, report.part(0, HEADER_SHARE, "Reading headers"))
-        plan = _plan(found, choices)
+        found = _find(paths, options, open_zips, report.part(0, HEADER_SHARE, "Reading headers"))
+        plan = _plan(found, options)
         kept = [found.phases[index] for index in plan.kept]
         sizes = [phase.grid.voxel_count * phase.voxel_bytes for phase in kept]
         limits.check_memory(sum(sizes) + 2 * max(sizes), "Reading this exam")
@@ -63,14 +64,9 @@ def read_exam(
     for image in loaded.phases:
         if same_but_for_rounding(kept[0].grid, Grid.of(image)):
             kept[0].grid.place(image)
-    notes = [*plan.notes, *loaded.notes, *check_signal(loaded.phases, plan.kept)]
-    if plan.has_baseline is None:
-        plan = replace(plan, has_baseline=shows_uptake(loaded.phases))
-        notes.append(_baseline_note(plan.kept[0], bool(plan.has_baseline)))
-    elif plan.has_baseline and choices.has_baseline is None and not shows_uptake(loaded.phases):
-        notes.append("No later phase is much brighter than the first. If that is not pre-contrast, use --no-baseline.")
-    sources = tuple(phase.source for phase in kept)
-    return Exam(loaded.phases, plan.times_s, found.study, sources, tuple(notes), bool(plan.has_baseline), loaded.dicom)
+    sources, notes = tuple(phase.source for phase in kept), (*plan.notes, *loaded.notes)
+    exam = Exam(loaded.phases, plan.times_s, found.study, sources, notes, dicom=loaded.dicom)
+    return with_signal_checked(exam, plan.kept, options.has_baseline, plan.presumed_baseline)
 
 
 def inspect(
@@ -88,14 +84,14 @@ def inspect(
     An ambiguous or incomplete study is described, with the message in `Inspection.problem`. Only input with nothing
     to describe raises `InputError`.
     """
-    choices = Choices.of(series, drop, times_s, fill_missing, has_baseline)
+    options = ReadOptions.of(series, drop, times_s, fill_missing, has_baseline)
     with ExitStack() as open_zips:
-        found = _find(paths, choices, open_zips, Progress(progress, label="Reading headers"))
+        found = _find(paths, options, open_zips, Progress(progress, label="Reading headers"))
     try:
-        plan, problem = _plan(found, choices), ""
+        plan, problem = _plan(found, options), ""
     except InputError as error:
-        kept = [index for index in range(len(found.phases)) if index not in choices.drop]
-        plan, problem = _Plan(kept, _times(found, kept, None), found.clock, found.notes, None), str(error)
+        kept = [index for index in range(len(found.phases)) if index not in options.drop]
+        plan, problem = _Plan(kept, _times(found, kept, None), found.clock, list(found.notes), None), error.message
     times = dict(zip(plan.kept, plan.times_s or (), strict=False))
     phases = tuple(
         PhaseInfo(
@@ -115,25 +111,22 @@ def inspect(
     )
 
 
-def _find(paths: Paths, choices: Choices, open_zips: ExitStack, progress: Progress) -> Found:
+def _find(paths: Paths, options: ReadOptions, open_zips: ExitStack, progress: Progress) -> Found:
     """DICOM comes first. Volume files beside a DICOM exam are what was made from it."""
     listing = list_files(paths, open_zips)
     volume_count = sum(bool(volume_suffix(file.name)) for file in listing.files)
-    found = find_dicom([file for file in listing.files if not volume_suffix(file.name)], choices, progress)
+    found = find_dicom([file for file in listing.files if not volume_suffix(file.name)], options, progress)
     if volume_count and not (found and found.candidates):
-        found = find_volumes(listing, choices)
+        found = find_volumes(listing, options)
     elif found:
-        found.skipped_files += volume_count
+        found = replace(found, skipped_files=found.skipped_files + volume_count)
     else:
         raise InputError(
             f"The input holds {counted(len(listing.files), 'file')}, but no DICOM, NIfTI, NRRD or MetaImage image. "
             "Give a study's folder or zip, a 4D file, or one 3D file for each phase."
         )
-    if listing.unopened:
-        found.notes.append(
-            f"Folders or zips that could not be opened: {len(listing.unopened)}. Check that no phase is lost."
-        )
-    return found
+    note = f"Folders or zips that could not be opened: {len(listing.unopened)}. Check that no phase is lost."
+    return replace(found, notes=[*found.notes, note]) if listing.unopened else found
 
 
 @dataclass(frozen=True)
@@ -142,34 +135,31 @@ class _Plan:
     times_s: list[float] | None
     clock: str
     notes: list[str]
-    has_baseline: bool | None  # None if only the voxels can tell
+    presumed_baseline: bool | None
 
 
-def _plan(found: Found, choices: Choices) -> _Plan:
+def _plan(found: Found, options: ReadOptions) -> _Plan:
     if found.problem:
         raise InputError(found.problem)
     notes = list(found.notes)
-    kept = _kept(found, choices, notes)
+    kept = _kept(found, options, notes)
     _check_grids(found, kept, notes)
-    times_s = _times(found, kept, choices.times_s)
+    times_s = _times(found, kept, options.times_s)
     if times_s is None:
-        notes.append("The times of the phases are unknown. Give them with --times.")
-    has_baseline = choices.has_baseline
-    if has_baseline is None and found.phases[kept[0]].after_contrast:
-        has_baseline = False
-        notes.append(_baseline_note(kept[0], has_baseline))
-    elif has_baseline is None and kept[0] == 0 and not found.baseline_in_doubt:
-        has_baseline = True
-    return _Plan(kept, times_s, "your list" if choices.times_s else found.clock, notes, has_baseline)
+        notes.append(Message("The times of the phases are unknown. Give them for a true time axis.", times_s=None))
+    presumed = presumed_baseline(found.phases[kept[0]].after_contrast, bool(kept[0]) or found.baseline_in_doubt)
+    if presumed is False and options.has_baseline is None:
+        notes.append(baseline_note(kept[0], presumed))
+    return _Plan(kept, times_s, "your list" if options.times_s else found.clock, notes, presumed)
 
 
-def _kept(found: Found, choices: Choices, notes: list[str]) -> list[int]:
+def _kept(found: Found, options: ReadOptions, notes: list[str]) -> list[int]:
     count = len(found.phases)
-    if choices.drop and max(choices.drop) >= count:
-        raise InputError(f"--drop has phase {max(choices.drop)}, but the phases are numbered 0 to {count - 1}.")
-    kept = [index for index in range(count) if index not in choices.drop]
-    if choices.drop:
-        notes.append(f"Left out on request: phase {listed(sorted(choices.drop))} of the {count} that were found.")
+    if options.drop and max(options.drop) >= count:
+        raise InputError(f"There is no phase {max(options.drop)} to leave out: they are 0 to {count - 1}.", drop=None)
+    kept = [index for index in range(count) if index not in options.drop]
+    if options.drop:
+        notes.append(f"Left out on request: phase {listed(sorted(options.drop))} of the {count} that were found.")
     if len(kept) > 2 and kept[-1] == count - 1 and found.phases[-1].cut_short:
         notes.append(
             f"The last phase was left out: the scan seems to have stopped early. It {found.phases[-1].problem}"
@@ -177,13 +167,14 @@ def _kept(found: Found, choices: Choices, notes: list[str]) -> list[int]:
         kept.pop()
     for index in kept:
         phase = found.phases[index]
-        if phase.fillable and choices.fill_missing:
+        if phase.fillable and options.fill_missing:
             notes.append(f"Phase {index} {phase.problem} Gaps were filled from the neighbouring slices.")
         elif phase.problem:
-            export = "Export the series again, fill the gap with --fill-missing, or" if phase.fillable else "Or"
-            raise InputError(f"Phase {index} {phase.problem} {export} leave the phase out with --drop {index}.")
+            export = "Export the series again, fill the gap, or" if phase.fillable else "Or"
+            remedies = {"fill_missing": True} if phase.fillable else {}
+            raise InputError(f"Phase {index} {phase.problem} {export} leave the phase out.", **remedies, drop=index)
     if len(kept) < 2 <= count:
-        raise InputError(f"--drop leaves {counted(len(kept), 'phase')} of {count}. Keep at least two.")
+        raise InputError(f"That leaves {counted(len(kept), 'phase')} of {count}. Keep at least two.", drop=None)
     limits.check_phase_count(len(kept))
     return kept
 
@@ -197,7 +188,8 @@ def _check_grids(found: Found, kept: list[int], notes: list[str]) -> None:
         if (fraction := overlap(first, found.phases[index].grid)) < LEAST_OVERLAP:
             raise InputError(
                 f"Phases {kept[0]} and {index} overlap by only {fraction:.0%} in the patient. Check that they belong "
-                "to one exam, and leave out the one that does not with --drop."
+                "to one exam, and leave out the one that does not.",
+                drop=None,
             )
     if moved:
         notes.append(f"Phase {listed(moved)}: the grid differs from the first phase's. Results are on the reference's.")
@@ -209,18 +201,7 @@ def _check_grids(found: Found, kept: list[int], notes: list[str]) -> None:
 
 def _times(found: Found, kept: list[int], given_s: tuple[float, ...] | None) -> list[float] | None:
     """Seconds from the first kept phase. The user may time the kept phases, or all that were found."""
-    if given_s and len(given_s) == len(kept):
-        return [time_s - given_s[0] for time_s in given_s]
     if given_s and len(given_s) != len(found.phases):
-        raise InputError(f"--times has {counted(len(given_s), 'time')} for {len(kept)} phases. Give one for each.")
+        return typed_times(given_s, len(kept))
     all_s = given_s or found.times_s
     return None if all_s is None else [round(all_s[index] - all_s[kept[0]], 6) for index in kept]
-
-
-def _baseline_note(index: int, has_baseline: bool) -> str:
-    if has_baseline:
-        return f"Phase {index} is taken as pre-contrast, since later phases enhance. If it is not, use --no-baseline."
-    return (
-        f"Phase {index} comes first but does not seem to be pre-contrast, so enhancement is not measured. "
-        "Add the pre-contrast phase, or use --baseline if this is it."
-    )

@@ -1,13 +1,15 @@
-"""Checks on the voxels of an exam that has just been read."""
+"""Checks on the voxels of an exam that has just been read, and whether its first phase is pre-contrast."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.errors import InputError
+from breastdce.errors import InputError, Message
+from breastdce.exam import Exam
 from breastdce.image.background import block_means
 from breastdce.image.grid import Grid
 from breastdce.io.found import counted, listed
@@ -18,7 +20,35 @@ TISSUE_PERCENTILES = np.array([50, 75, 90, 97, 99, 99.9])
 LEAST_UPTAKE = 1.2  # real exams give 1.24 or more from pre-contrast, and up to 1.09 from one later phase to another
 
 
-def check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[str]:
+def presumed_baseline(after_contrast: bool, in_doubt: bool) -> bool | None:
+    """Whether the first phase is pre-contrast, going by headers and names. None if only the voxels can tell."""
+    return False if after_contrast else None if in_doubt else True
+
+
+def baseline_note(number: int, has_baseline: bool) -> Message:
+    if has_baseline:
+        text = f"Phase {number} is taken as pre-contrast, since later phases enhance. If it is not, say so."
+    else:
+        text = (
+            f"Phase {number} comes first but does not seem to be pre-contrast, so enhancement is not measured. "
+            "Add the pre-contrast phase, or say that this is it."
+        )
+    return Message(text, has_baseline=not has_baseline)
+
+
+def with_signal_checked(exam: Exam, numbers: Sequence[int], stated: bool | None, presumed: bool | None) -> Exam:
+    """With notes on its voxels and its baseline settled: as the user `stated`, else as `presumed`, else by uptake."""
+    notes, has_baseline = _check_signal(exam.phases, numbers), presumed if stated is None else stated
+    if has_baseline is None:
+        has_baseline = _shows_uptake(exam.phases)
+        notes.append(baseline_note(numbers[0], has_baseline))
+    elif has_baseline and stated is None and not _shows_uptake(exam.phases):
+        text = "No later phase is much brighter than the first. If that is not pre-contrast, say so."
+        notes.append(Message(text, has_baseline=False))
+    return replace(exam, notes=(*exam.notes, *notes), has_baseline=has_baseline)
+
+
+def _check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[str]:
     """Refuse a blank phase. Returns notes on voxels that are not numbers and on a change of gain."""
     notes = []
     for number, image in zip(numbers, phases, strict=True):
@@ -31,7 +61,7 @@ def check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[s
             notes.append(f"Phase {number} has NaN or infinity in {bad}. They are masked.")
         if low == high:
             raise InputError(
-                f"Phase {number} is blank: no two voxels differ. Export it again, or leave it out with --drop {number}."
+                f"Phase {number} is blank: no two voxels differ. Export it again, or leave it out.", drop=number
             )
     first, grid = _samples(phases[0]), Grid.of(phases[0])
     later = zip(numbers[1:], phases[1:], strict=True)
@@ -46,7 +76,7 @@ def check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[s
     return notes
 
 
-def shows_uptake(phases: Sequence[sitk.Image]) -> bool:
+def _shows_uptake(phases: Sequence[sitk.Image]) -> bool:
     """Whether a later phase is as much brighter than the first as contrast makes it.
 
     Several levels of brightness are compared, since fat or inflowing blood can outshine what enhances.

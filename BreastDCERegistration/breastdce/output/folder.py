@@ -148,7 +148,7 @@ def _check_free(folder: Path, overwrite: bool) -> None:
             raise not_ours(path)
     results = [SUMMARY] if manifest.swapping else manifest.sizes
     if not overwrite and any((folder / name).exists() for name in results):
-        raise OutputError(f"{folder} holds results already. Choose another folder, or replace them with --overwrite.")
+        raise OutputError(f"{folder} holds results already. Choose another folder, or replace them.", overwrite=True)
 
 
 def not_ours(path: Path) -> OutputError:

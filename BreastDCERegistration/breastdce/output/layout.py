@@ -1,18 +1,18 @@
 """The names in a result folder."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CORRECTED = "corrected"
 TRANSFORMS = "transforms"
 MAPS = "maps"
 TABLES = "tables"
 DICOM = "dicom"
-ARCHIVE = "correction.npz"
+RECORD = "correction.npz"
 PICTURE = "before_after.png"
 REPORT = "report.html"
 SUMMARY = "summary.json"  # arrives last and leaves first: a folder without it is no result
 
-ENTRIES = (CORRECTED, TRANSFORMS, MAPS, TABLES, DICOM, ARCHIVE, PICTURE, REPORT, SUMMARY)
+ENTRIES = (CORRECTED, TRANSFORMS, MAPS, TABLES, DICOM, RECORD, PICTURE, REPORT, SUMMARY)
 
 MANIFEST = ".breastdce.json"  # lists the files that we wrote, the only ones that we ever delete
 CHANGED = "changed"  # keeps results that were edited and then replaced

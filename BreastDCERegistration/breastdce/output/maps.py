@@ -9,9 +9,9 @@ import SimpleITK as sitk
 
 from breastdce import views
 from breastdce.analysis import Analysis, maps, tables
-from breastdce.analysis.phases import Phases, shown_phases
+from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.correction.result import Correction
-from breastdce.io import write_nifti
+from breastdce.io.volumes.nifti import write_nifti
 from breastdce.output import layout
 from breastdce.progress import Progress
 from breastdce.tables import write_csv
@@ -34,7 +34,7 @@ def write_maps(correction: Correction, analysis: Analysis, folder: Path, compres
 def _of_each_phase(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
     """What the registration found, and the subtractions that the analysis leaves out of a long series."""
     grid, count = correction.grid, len(correction.phases)
-    phases, subtracted = Phases(correction, keep=[0]), {0, *shown_phases(correction, analysis.timing)}
+    phases, subtracted = PhaseReader(correction, keep=[0]), {0, *shown_phases(correction, analysis.timing)}
     for index, phase in enumerate(correction.phases):
         name = layout.phase_name(index, count, unreliable=analysis.uses_unreliable(index))
         if phase.consistency is not None:

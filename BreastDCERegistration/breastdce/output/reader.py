@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gzip
 import json
-import os
+import shutil
+import tempfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,37 +16,57 @@ from zipfile import BadZipFile
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce._runtime.paths import user_path
+from breastdce._runtime.paths import PathLike, itk_opens, user_path
 from breastdce.correction.result import Correction
 from breastdce.errors import InputError
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
-from breastdce.output import archive
-from breastdce.output.layout import ARCHIVE, FORMAT_VERSION, SUMMARY
-
-_NIFTI_HEADER_BYTES = 352
+from breastdce.output.layout import FORMAT_VERSION, RECORD, SUMMARY
+from breastdce.output.record import read_record
+from breastdce.views import Hanging
 
 
 class PhaseFiles(Sequence[sitk.Image]):
     """Corrected phases that stay on disk. Each access reads one, and gives it the exact grid, which NIfTI rounds."""
 
-    def __init__(self, paths: Sequence[Path], pixel_types: Sequence[str], grids: Sequence[Grid]) -> None:
-        self._files = dict(enumerate(zip(paths, pixel_types, grids, strict=True)))
-        self._count = len(paths)
+    def __init__(self, paths: Sequence[Path], grid: Grid) -> None:
+        self._paths, self._grid = list(paths), grid
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._paths)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self[one] for one in range(len(self))[index]]
-        path, pixel_type, grid = self._files[range(len(self))[index]]
+        path, grid = self._paths[index], self._grid
         try:
-            content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-            values = np.frombuffer(content, pixel_type, offset=_NIFTI_HEADER_BYTES).reshape(grid.shape)
-        except (OSError, EOFError, ValueError, zlib.error) as error:
+            image = _read_whole(path)
+        except (OSError, EOFError, RuntimeError, zlib.error) as error:
             raise _damaged(path) from error
-        return grid.image(values)
+        if Grid.of(image).matches(grid):
+            return grid.place(image)
+        # Another program may have saved it again with its axes in another order. NIfTI cannot hold a skew.
+        turned, skew = (
+            Hanging.along(Grid.of(image), grid.axes_lps.T),
+            np.abs(grid.axes_lps.T @ grid.axes_lps - np.eye(3)),
+        )
+        if not turned.grid.matches(grid, within_vox=0.5 + skew.max() * grid.extent_mm.sum() / grid.spacing_mm.min()):
+            raise InputError(f"{path} is no longer on the result's grid. Run the correction again.")
+        return grid.image(turned.turn(sitk.GetArrayViewFromImage(image)))
+
+
+def _read_whole(path: Path) -> sitk.Image:
+    """ITK alone would fill a truncated file up without a word."""
+    with tempfile.TemporaryDirectory() as folder:
+        plain = path if path.suffix == ".nii" and itk_opens(path) else Path(folder, "phase.nii")
+        if plain != path:
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as source, plain.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        image = sitk.ReadImage(plain)
+        voxel_bytes = image.GetNumberOfPixels() * int(image.GetMetaData("bitpix")) // 8
+        if image.GetDimension() != 3 or plain.stat().st_size < float(image.GetMetaData("vox_offset")) + voxel_bytes:
+            raise EOFError
+        return image
 
 
 class _NotKept(Sequence[sitk.Image]):
@@ -61,7 +82,7 @@ class _NotKept(Sequence[sitk.Image]):
         )
 
 
-def read_summary(folder: str | os.PathLike[str]) -> dict[str, Any]:
+def read_summary(folder: PathLike) -> dict[str, Any]:
     """The content of a result folder's summary.json."""
     path = user_path(folder) / SUMMARY
     if not path.is_file():
@@ -71,24 +92,24 @@ def read_summary(folder: str | os.PathLike[str]) -> dict[str, Any]:
         version = summary["format_version"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(path) from error
-    if version != FORMAT_VERSION:
-        raise InputError(f"{folder} has format version {version}. This breastdce reads version {FORMAT_VERSION}.")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{folder} has format version {version}. Open it with a newer breastdce.")
     return summary
 
 
-def read_result(folder: str | os.PathLike[str], original: Exam | None = None) -> Correction:
-    """The correction that a result folder holds.
+def read_result(folder: PathLike, original: Exam | None = None) -> Correction:
+    """The correction that the result `folder` holds.
 
     `original` is the exam as acquired. Only what shows the phases before correction needs it.
     """
     folder = user_path(folder).absolute()
     phases = read_summary(folder)["phases"]
     try:
-        stored: Correction = archive.load(folder / ARCHIVE)
-    except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
-        raise _damaged(folder / ARCHIVE) from error
-    paths, pixel_types = [folder / phase["image"] for phase in phases], [phase["pixel_type"] for phase in phases]
-    exam = replace(stored.exam, phases=PhaseFiles(paths, pixel_types, [stored.grid] * len(phases)))
+        with (folder / RECORD).open("rb") as file:
+            stored = read_record(file).correction
+    except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile, zlib.error) as error:
+        raise _damaged(folder / RECORD) from error
+    exam = replace(stored.exam, phases=PhaseFiles([folder / phase["image"] for phase in phases], stored.grid))
     if original is None:
         return replace(stored, exam=exam, original=replace(exam, phases=_NotKept(len(phases))))
     if len(original.phases) != len(phases):

@@ -13,10 +13,13 @@ import numpy as np
 from breastdce import __version__
 from breastdce.analysis import Analysis, figures
 from breastdce.correction.result import Correction
-from breastdce.options import JobOptions
+from breastdce.errors import Message, worded
+from breastdce.options import JobOptions, as_flag
 from breastdce.output import layout
 from breastdce.output.writer import WrittenPhase
 from breastdce.report import study_code
+
+LEFT_OUT = "Unreliable phases were left out of the DICOM export. They can be written too, marked as such."
 
 
 def write_summary(
@@ -32,7 +35,7 @@ def write_summary(
     kinds = {verdict.kind for verdict in correction.verdicts}
     notes = list(exam.notes)
     if options.dicom and "unreliable" in kinds and not options.dicom_unreliable:
-        notes.append("Unreliable phases were left out of the DICOM export. --dicom-unreliable writes them, marked.")
+        notes.append(Message(LEFT_OUT, dicom_unreliable=True))
     summary = {
         "format_version": layout.FORMAT_VERSION,
         "breastdce_version": __version__,
@@ -41,7 +44,7 @@ def write_summary(
         "grid": {"size": grid.shape[::-1], "spacing_mm": grid.spacing_mm[::-1]},
         "phases": [_phase(correction, index) | asdict(written) for index, written in enumerate(files)],
         "analysis": analysis and figures(analysis),
-        "notes": notes,
+        "notes": [worded(note, as_flag) for note in notes],
         "report": layout.REPORT if analysis else None,
         "settings": correction.settings.as_dict(),
         "options": {

@@ -10,34 +10,33 @@ import SimpleITK as sitk
 from breastdce.correction.result import Correction
 from breastdce.exam import Study
 from breastdce.image.grid import Grid
-from breastdce.io import write_nifti
-from breastdce.output import archive, layout
+from breastdce.io.volumes.nifti import write_nifti
+from breastdce.output import layout
 from breastdce.output.reader import PhaseFiles
+from breastdce.output.record import Record, write_record
 from breastdce.progress import Progress
 
 
 class PhaseStore(PhaseFiles):
     """The `store` that `correct` fills: each phase goes straight to a file, and none is kept in memory."""
 
-    def __init__(self, folder: Path, count: int) -> None:
-        super().__init__([], [], [])
-        self._folder, self._count = folder, count
+    def __init__(self, folder: Path, count: int, grid: Grid) -> None:
+        super().__init__([folder / f"{index}.nii" for index in range(count)], grid)
+        self._pixel_types: dict[int, str] = {}
 
     def __setitem__(self, index: int, image: sitk.Image) -> None:
-        path = self._folder / f"{index}.nii"
-        write_nifti(image, path)
-        self._files[index] = path, sitk.GetArrayViewFromImage(image).dtype.name, Grid.of(image)
+        write_nifti(image, self._paths[index])
+        self._pixel_types[index] = sitk.GetArrayViewFromImage(image).dtype.name
 
     def move(self, index: int, target: Path) -> str:
         """Give a phase's file its final name, compressing it if that ends in .gz, and return its pixel type."""
-        path, pixel_type, grid = self._files[index]
-        if target.suffix == path.suffix:
-            path.replace(target)
-        else:
+        if target.suffix == ".gz":
             write_nifti(self[index], target)
-            path.unlink()
-        self._files[index] = target, pixel_type, grid
-        return pixel_type
+            self._paths[index].unlink()
+        else:
+            self._paths[index].replace(target)
+        self._paths[index] = target
+        return self._pixel_types[index]
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class WrittenPhase:
 def write_phases(
     correction: Correction, store: PhaseStore, folder: Path, compress: bool, progress: Progress
 ) -> list[WrittenPhase]:
-    """Fill corrected/ and transforms/, and write the archive from which `read_result` rebuilds the correction."""
+    """Fill corrected/ and transforms/, and write the record from which `read_result` rebuilds the correction."""
     (folder / layout.CORRECTED).mkdir()
     (folder / layout.TRANSFORMS).mkdir()
     written = []
@@ -64,7 +63,8 @@ def write_phases(
     exam = correction.exam
     sources = tuple(replace(source, description="") for source in exam.sources)
     nameless = replace(exam, phases=(), study=Study(date=exam.study.date), sources=sources, dicom=())
-    archive.save(replace(correction, original=nameless, exam=nameless), folder / layout.ARCHIVE)
+    with (folder / layout.RECORD).open("wb") as file:
+        write_record(Record(replace(correction, exam=nameless)), file)
     return written
 
 

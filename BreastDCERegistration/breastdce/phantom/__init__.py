@@ -16,6 +16,7 @@ from breastdce.phantom.anatomy import Anatomy, Lesion, enhancement
 from breastdce.phantom.design import Design, LesionDesign
 from breastdce.phantom.motion import Deformation
 from breastdce.phantom.scanner import acquire, coil_gain, over_grid
+from breastdce.transform.protocol import Transform
 
 __all__ = ["HARD_CASES", "TINY", "Design", "Lesion", "LesionDesign", "Phantom", "enhancement", "make_phantom"]
 
@@ -73,6 +74,11 @@ class Phantom:
         index = np.indices(self.grid.shape) + self.displacement_mm(phase) / self.grid.spacing_mm[:, None, None, None]
         return ((index > -0.5) & (index < np.reshape(self.grid.shape, (3, 1, 1, 1)) - 0.5)).all(0)
 
+    def errors_mm(self, motion: Transform | None, phase: int = 1, where: np.ndarray | bool = True) -> np.ndarray:
+        """How far `motion`, or no correction, misses the truth at each voxel of the breasts that stays in view."""
+        misses_mm = self.displacement_mm(phase) - (motion.on(self.grid) if motion else 0)
+        return np.linalg.norm(misses_mm, axis=0)[(self.labels > 0) & self.in_view(phase) & where]
+
     def _acquired(self, to_first_phase: Callable[..., np.ndarray]) -> Exam:
         phases = []
         for phase in range(self.design.phases):
@@ -82,5 +88,5 @@ class Phantom:
 
 
 def make_phantom(seed: int = 0, **options: Any) -> Phantom:
-    """A phantom. `options` are the fields of `Design`; the same seed and options give the same exam."""
+    """A phantom. `options` are the fields of `Design`; the same `seed` and options give the same exam."""
     return Phantom(seed, Design(**options))

@@ -14,6 +14,7 @@ from breastdce._runtime.threads import serial_blas
 from breastdce.errors import InputError
 from breastdce.image.grid import FEWEST_VOXELS_FOR_MOTION, Grid
 from breastdce.image.map import Map, deenhanced
+from breastdce.image.masks import inside
 from breastdce.image.pyramid import BASE_MM, Pyramid
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.registration.method import method_of
@@ -70,8 +71,12 @@ def register(
 ) -> Registration:
     """Find the motion from `pre` to `post` and undo it. `correct` adds bias compensation and a verdict.
 
-    Arrays need `spacing`, in mm and in the order of their own axes. `region` is a mask: only tissue inside it
-    steers the fit. `progress(fraction, message)` cancels the work by returning False.
+    Args:
+        method: "combined", "bayesian" or "deenhance", instead of the one in `settings`.
+        settings: By default `Settings()`.
+        spacing: For arrays: the voxel size in mm, in the order of their own axes.
+        region: A mask, as an image on any grid or an array of the shape of `pre`. Only tissue inside steers the fit.
+        progress: Takes the fraction done and a message. Returning False raises `Cancelled`.
     """
     settings, report = chosen_settings(settings, method), Progress(progress)
     names = "The pre-contrast image", "The post-contrast image"
@@ -126,14 +131,7 @@ def region_mask(region: ImageLike | None, fixed: Volume) -> np.ndarray | None:
     """The user's region on the fixed grid. An image may be on any grid; an array must have the fixed shape."""
     if region is None:
         return None
-    if isinstance(region, np.ndarray):
-        if np.squeeze(region).shape != np.squeeze(fixed.values).shape:
-            raise InputError(f"The region is shaped {region.shape}, but the reference is {fixed.grid.shape}.")
-        mask = (region != 0).reshape(fixed.grid.shape)
-    else:
-        blank = fixed.grid.place(sitk.Image(fixed.grid.shape[::-1], sitk.sitkUInt8))
-        placed = sitk.Resample(as_image(region, None, "The region") != 0, blank, interpolator=sitk.sitkNearestNeighbor)
-        mask = sitk.GetArrayFromImage(placed).view(bool)
+    mask = inside(region, fixed.grid, "The region")
     if not mask.any():
         raise InputError("The region holds no voxel of the reference phase. Draw it on this exam, or leave it out.")
     return mask

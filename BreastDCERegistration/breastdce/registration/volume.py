@@ -13,6 +13,7 @@ from breastdce.errors import InputError
 from breastdce.image.background import shared_blank, shifted_air
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
+from breastdce.image.placement import LEAST_OVERLAP
 from breastdce.image.pyramid import Pyramid
 from breastdce.transform.bspline import SplineField
 from breastdce.transform.protocol import Transform
@@ -21,7 +22,6 @@ from breastdce.transform.warp import resample
 ImageLike = sitk.Image | np.ndarray
 
 FEWEST_VOXELS_ACROSS = 8
-LEAST_OVERLAP = 0.3  # of the smaller of two fields of view
 GAP_FILL_MM = 4.0
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from breastdce import __version__
 from breastdce.analysis import COLOURS, Analysis, regions_note
 from breastdce.analysis.kinetics import DELAYED_TYPES
-from breastdce.analysis.phases import Phases, shown_phases
+from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.correction.result import Correction
 from breastdce.report import charts
 from breastdce.report.pictures import HEAT, HEAT_TOP_MM, Picture
@@ -30,9 +30,9 @@ LONG_SERIES = 9  # phases; from here on, the table is compact and a chart shows 
 def write_report(
     correction: Correction, analysis: Analysis, path: str | os.PathLike[str], *, identify: bool = False
 ) -> None:
-    """Write the report. The patient's name and ID appear only with `identify`."""
+    """Write a `correction` and its `analysis` to `path`. The patient's name and ID appear only with `identify`."""
     exam, timing = correction.original, analysis.timing
-    phases = Phases(correction, timing.phases)
+    phases = PhaseReader(correction, timing.phases)
     scenes = Scenes(correction, phases)
     projections = scenes.projections(timing.early)
     for pair in projections.values():
@@ -115,7 +115,7 @@ def study_code(study_uid: str) -> str:
     return sha256(study_uid.encode(errors="replace")).hexdigest()[:8]
 
 
-def _fingerprint(study_uid: str, phases: Phases) -> tuple[str, str]:
+def _fingerprint(study_uid: str, phases: PhaseReader) -> tuple[str, str]:
     """Without a UID, some of the voxels are hashed."""
     if study_uid:
         return "Study", study_code(study_uid)

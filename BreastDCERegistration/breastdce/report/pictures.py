@@ -9,6 +9,7 @@ from io import BytesIO
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
+from skimage import measure
 
 from breastdce.analysis import COLOURS, CurveType
 from breastdce.image.grid import Grid
@@ -97,14 +98,10 @@ class Picture:
         self.overlay.putpalette(colours.astype(np.uint8).tobytes(), "RGBA")
 
     def add_outline(self, mask: np.ndarray) -> None:
-        """Draw along the edges of the voxels of a mask on the picture's grid."""
-        _, down_mm, right_mm = self.hanging.grid.spacing_mm.tolist()
-        padded = np.pad(self.hanging.turn(mask)[0], 1)
-        for edges, stroke in (
-            (np.diff(padded, axis=0)[:, 1:], f"h{right_mm:.2f}"),
-            (np.diff(padded, axis=1)[1:], f"v{down_mm:.2f}"),
-        ):
-            self.lines += "".join(f"M{i * right_mm:.2f} {j * down_mm:.2f}{stroke}" for j, i in np.argwhere(edges))
+        """Draw around a mask on the picture's grid."""
+        for contour in measure.find_contours(np.pad(self.hanging.turn(mask)[0], 1), 0.5):
+            points_mm = (contour - 0.5) * self.hanging.grid.spacing_mm[1:]
+            self.lines += "M" + " ".join(f"{right:.2f},{down:.2f}" for down, right in points_mm)
 
     def add_ring(self, centre_lps: ArrayLike, radius_mm: float, label: str = "") -> None:
         right, down = self.place_mm(centre_lps).tolist()

@@ -6,7 +6,7 @@ import os
 
 from PIL import Image, ImageDraw, ImageFont
 
-from breastdce.analysis.phases import Phases, largest_motion_mm
+from breastdce.analysis.phases import PhaseReader, largest_motion_mm
 from breastdce.correction.result import Correction
 from breastdce.report.pictures import Picture
 from breastdce.report.scenes import Scenes
@@ -19,7 +19,7 @@ LETTERS, WARNING = (255, 210, 90), (190, 20, 20)
 def write_picture(correction: Correction, path: str | os.PathLike[str]) -> None:
     """The subtraction of the phase that moved most, before and after: its projection, and its worst slice."""
     index = max(range(1, len(correction.phases)), key=lambda each: largest_motion_mm(correction, each))
-    scenes = Scenes(correction, Phases(correction, [0, index]))
+    scenes = Scenes(correction, PhaseReader(correction, [0, index]))
     rows = {
         "projection": scenes.projections(index)[scenes.view],
         "slice": scenes.subtractions(index, scenes.most_disturbed_slice(index)),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from breastdce import views
 from breastdce.analysis import Analysis, Compared, Region, curve_types
-from breastdce.analysis.phases import WHENS, Phases, When, breast_projections
+from breastdce.analysis.phases import WHENS, PhaseReader, When, breast_projections
 from breastdce.analysis.selection import Box, widened
 from breastdce.analysis.tissue import side_at
 from breastdce.correction.result import Correction
@@ -33,7 +33,7 @@ class MotionPictures:
 class Scenes:
     """The pictures of one exam. Before and after always share a window, and so do the slices of all phases."""
 
-    def __init__(self, correction: Correction, phases: Phases) -> None:
+    def __init__(self, correction: Correction, phases: PhaseReader) -> None:
         self._correction, self._phases, self._breast = correction, phases, phases.breast
         self.view = views.acquired_view(correction.grid)
         self._axis = views.Hanging.of(correction.grid, self.view).axes[0]

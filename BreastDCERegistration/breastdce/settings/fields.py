@@ -56,7 +56,7 @@ class Group:
         return {name: value for name, value, _ in self.walk()}
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with new values, by dotted name. Text is converted, so `{"bayesian.iterations": "4"}` works."""
+        """A copy with `changes`, by dotted name. Text is converted, so `{"bayesian.iterations": "4"}` works."""
         group, known = self, list(self.as_dict())
         for name, value in changes.items():
             if name not in known:

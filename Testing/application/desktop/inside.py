@@ -7,7 +7,6 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-import qt
 import slicer
 
 swallowed = []  # Slicer prints an exception in a slot or an observer, and carries on
@@ -21,7 +20,7 @@ def main():
         getattr(import_module(f"desktop.{module}"), function)(*arguments)
     except BaseException:
         swallowed.append(traceback.format_exc())
-        qt.QApplication.primaryScreen().grabWindow(0).save("failure.png")
+        slicer.util.mainWindow().grab().save("failure.png")
     Path("outcome.txt").write_text("\n".join(swallowed) or "passed", "utf-8")
     slicer.mrmlScene.Clear(0)
     slicer.util.exit(bool(swallowed))

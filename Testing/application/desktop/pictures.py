@@ -29,10 +29,10 @@ def draw():
     save(screen.pixels(window), "review")
 
     user.resize_window(1360, 600)
-    panel.review.outputs.get("Frame").SetDisplayVisibility(False)
+    panel.state.review.outputs.get("Frame").SetDisplayVisibility(False)
 
     def view(name, mode, arrows="off"):
-        panel.review.show(mode, phase=2, arrows=arrows)
+        panel.state.review.show(mode, phase=2, arrows=arrows)
         user.wait()
         return screen.pixels(screen.view(name))[:480, :470]
 

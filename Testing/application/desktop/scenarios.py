@@ -1,9 +1,9 @@
 """Each function runs in a Slicer of its own, from its start, in an empty folder."""
 
-import base64
-import zlib
+import io
 from pathlib import Path
 
+import numpy as np
 import pydicom
 import qt
 import slicer
@@ -49,7 +49,7 @@ def first_result(study, size, form, times_s, lesion_lps, lesion_slices):
     screen.assert_shows_whole_slice(grid)
     screen.assert_legends_are_clear()
     user.click_row(ui.verdictTable, 1)
-    assert panel.review.phase == 2
+    assert panel.state.review.phase == 2
     user.click(ui.showButton)
     assert not screen.chart_in_view()
     screen.assert_shows_lesion(centre_lps)
@@ -72,7 +72,7 @@ def next_patient(first_study, second_study):
     ui = panel.ui
     user.click(ui.pointButton)
     user.click(screen.view(AFTER), screen.place_of(AFTER, first.analysis.regions[0].centre_lps)[0])
-    point = panel.choices.place
+    point = panel.state.parameters.place
     assert screen.chart_in_view() is first.get("CurveChart") and "ID P1" in ui.whoseLabel.text
 
     user.load_dicom(second_study)
@@ -90,7 +90,7 @@ def next_patient(first_study, second_study):
     user.click_row(ui.regionTable, 0)
     user.choose(ui.runBox, "ID P1")
     assert not screen.chart_in_view() and "ID P1" in ui.whoseLabel.text and point.GetDisplayVisibility()
-    assert slicer.modules.sequences.toolBar().activeBrowserNode().GetMasterSequenceNode() is not second.input
+    assert not slicer.modules.sequences.toolBar().activeBrowserNode()  # it named the second patient's series
     assert not second.get("Frame").GetDisplayVisibility()
     screen.assert_shows_lesion(first.analysis.regions[0].centre_lps)
     screen.assert_shows_whole_slice(first.correction.grid)
@@ -143,10 +143,10 @@ def saved_scene(study, secrets):
     user.wait()
     slicer.util.loadScene(str(Path("scene.mrb").absolute()))
     user.settle(panel)
-    outputs = panel.review.outputs
+    outputs = panel.state.review.outputs
     screen.assert_shows_lesion(centre_lps)
     screen.assert_shows_whole_slice(outputs.correction.grid)
-    record = zlib.decompress(base64.b64decode(outputs.get("Record").GetText()))
+    record = np.load(io.BytesIO(outputs.packedRecord))["record"].tobytes()
     assert not any(secret.encode() in record for secret in secrets)
     panel.logic.export(outputs, "dicom", "export")
     headers = [pydicom.dcmread(path) for path in Path("export").rglob("0001.dcm")]

@@ -20,7 +20,7 @@ def settle(panel, limit_s=1800):
     """Let the window run until the panel has nothing more to do."""
     start = time.monotonic()
     wait()
-    while panel.runner.busy or panel.examPanel.inspector.busy:
+    while panel.state.runner.busy or panel.examSection.inspector.busy:
         assert time.monotonic() - start < limit_s, "the panel never came to rest"
         wait()
     wait()
@@ -114,5 +114,5 @@ def apply(panel):
     """On first use this installs the engine too."""
     click(panel.ui.applyButton)
     settle(panel)
-    assert panel.review, panel.ui.statusLabel.text
-    return panel.review.outputs
+    assert panel.state.review, panel.ui.statusLabel.text
+    return panel.state.review.outputs

@@ -1,10 +1,11 @@
 """One exam at a time, and a saved scene that does not say whose."""
 
 import base64
+import io
 import zipfile
-import zlib
 from pathlib import Path
 
+import numpy as np
 import pydicom
 import pytest
 import qt
@@ -12,7 +13,8 @@ import SimpleITK as sitk
 import slicer
 
 from breastdce import BreastDCEError
-from BreastDCERegistrationLib import Layouts, Nodes
+from BreastDCERegistrationLib.Scene import Nodes
+from BreastDCERegistrationLib.Views import Layouts
 from dicom_studies import BIRTH_DATE
 from host import application, studies, user
 
@@ -23,7 +25,7 @@ def apply(panel):
     user.settle(panel)
     user.click(panel.ui.applyButton)
     user.settle(panel)
-    return panel.review.outputs
+    return panel.state.review.outputs
 
 
 def on_screen():
@@ -43,7 +45,7 @@ def test_nothing_of_one_exam_shows_beside_the_next_and_all_of_it_comes_back(pane
     run = apply(panel)
     user.click_row(ui.regionTable, 0)
     user.click(ui.pointButton)
-    point = panel.choices.place
+    point = panel.state.parameters.place
     point.AddControlPoint(*Nodes.flipped(run.analysis.regions[0].centre_lps))
     user.settle(panel)
     hers = {*first, *run.nodes(), point}
@@ -68,7 +70,7 @@ def test_nothing_of_one_exam_shows_beside_the_next_and_all_of_it_comes_back(pane
 
     user.choose(ui.examBox, "Phantom P2")
     user.settle(panel)
-    assert panel.review.isOnScreen() and panel.review.outputs.input is second[2]
+    assert panel.state.review.isOnScreen() and panel.state.review.outputs.input is second[2]
     slicer.mrmlScene.Clear(0)
     user.settle(panel)
     assert manager.layout == USERS_LAYOUT
@@ -82,14 +84,16 @@ def test_converted_exams_that_share_a_grid_and_names_stay_apart(panel, tmp_path)
             slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.stem)
         user.settle(panel)
         folders = {
-            phase.volume.GetStorageNode().GetFileName().split("/")[-2] for phase in panel.choices.inputs().phases
+            phase.volume.GetStorageNode().GetFileName().split("/")[-2]
+            for phase in panel.state.parameters.inputs().phases
         }
         assert folders == {patient} and panel.ui.whoseLabel.text.endswith(patient)
 
 
 def reopened(path):
     """Returns all that the saved scene holds, with each record unpacked."""
-    records = [zlib.decompress(base64.b64decode(n.GetText())) for n in slicer.util.getNodesByClass("vtkMRMLTextNode")]
+    texts = [node.GetText() for node in slicer.util.getNodesByClass("vtkMRMLTextNode")]
+    records = [np.load(io.BytesIO(base64.b64decode(text)))["record"].tobytes() for text in texts]
     assert records and slicer.mrmlScene.WriteToMRB(str(path))
     slicer.mrmlScene.Clear(0)
     assert slicer.mrmlScene.ReadFromMRB(str(path))
@@ -106,7 +110,7 @@ def test_a_saved_scene_keeps_no_identity_and_its_export_finds_the_study_or_asks(
     saved = reopened(tmp_path / "scene.mrb")
     assert b"ID-4711" not in saved and BIRTH_DATE.encode() not in saved
     user.settle(panel)
-    run = panel.review.outputs
+    run = panel.state.review.outputs
     assert "ID-4711" in panel.ui.runBox.raw.currentText()
 
     def patients(folder):
@@ -142,7 +146,7 @@ def test_a_scene_of_format_1_opens_whole_and_is_saved_again_without_the_identity
         assert first.verdicts[1].breasts[0].p99_motion_mm == pytest.approx(2.696983)
         assert first.analysis.regions[0].volume_ml == pytest.approx(6.125)
         assert first.correction.exam.times_s == [0, 90, 450] and second.correction.settings.method == "bayesian"
-        assert panel.review.outputs.node is second.node and second.input.GetName() == "Phantom 0"
+        assert panel.state.review.outputs.node is second.node and second.input.GetName() == "Phantom 0"
         assert panel.ui.applyButton.enabled and "unreliable" in panel.ui.warningLabel.text
         saved = reopened(tmp_path / "scene.mrb")
         assert b"Phantom^P1" not in saved and BIRTH_DATE.encode() not in saved

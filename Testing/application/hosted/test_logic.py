@@ -16,8 +16,10 @@ from slicer.util import arrayFromVolume
 
 from breastdce import BreastDCEError, Settings
 from breastdce.image.grid import Grid
-from BreastDCERegistrationLib import Banners, Layouts, Nodes, SampleExam
-from BreastDCERegistrationLib.Inputs import inputsFrom
+from BreastDCERegistrationLib import SampleExam
+from BreastDCERegistrationLib.Scene import Nodes
+from BreastDCERegistrationLib.Scene.Inputs import inputsFrom
+from BreastDCERegistrationLib.Views import Banners, Layouts
 from host import studies
 
 
@@ -175,7 +177,7 @@ def test_bad_input_is_refused_with_its_cause(logic, tmp_path):
         ([pre, stranger], {}, "different studies"),
         ([first[2], second[3]], {}, "different patients"),
         ([pre, post], {"method": "magic"}, "one of combined"),
-        ([pre, post], {"times": "0, 90, 180"}, "3 times for 2 phases"),
+        ([pre, post], {"times": "0, 90, 180"}, "2 phases, but times for 3"),
         ([pre, post], {"region": box}, "draw"),
         (tmp_path / "absent", {}, "absent"),
     ]:

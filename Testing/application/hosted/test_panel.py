@@ -62,7 +62,7 @@ def test_dicom_volumes_are_put_in_time_order_without_the_subtraction(panel, tmp_
     assert "not the order in which" in ui.examNotes.text
     user.type_in(ui.timesEdit, "0, 1:00")
     user.settle(panel)
-    assert not ui.applyButton.enabled and "2 times for 3 phases" in ui.statusLabel.text
+    assert not ui.applyButton.enabled and "times for 2. Give one for each (under Times)" in ui.statusLabel.text
     user.tick(ui.phaseTable, 1, False)
     user.settle(panel)
     assert ui.applyButton.enabled and user.rows(ui.phaseTable)[1] == ["1", "60 s", "8: dyn"]
@@ -76,12 +76,12 @@ def test_a_second_patient_takes_over_and_cannot_be_mixed_with_the_first(panel, t
     user.tick(ui.phaseTable, 2, False)
     second = studies.dicom_study(tmp_path, "P2", load=True)
     user.settle(panel)
-    assert [phase.volume for phase in panel.choices.inputs().phases] == [second[2], second[3], second[0]]
+    assert [phase.volume for phase in panel.state.parameters.inputs().phases] == [second[2], second[3], second[0]]
     assert ui.timesEdit.text == ""
     assert ui.whoseLabel.text == "Apply corrects Phantom P2, ID P2, 2020-01-02" and ui.phaseTable.rowCount == 4
     user.choose(ui.examBox, "Phantom P1")
     user.settle(panel)
-    assert "ID P1" in ui.whoseLabel.text and panel.choices.inputs().phases[0].volume is first[2]
+    assert "ID P1" in ui.whoseLabel.text and panel.state.parameters.inputs().phases[0].volume is first[2]
 
 
 def test_plain_volumes_are_ordered_by_name_and_get_no_invented_times(panel):
@@ -98,7 +98,7 @@ def test_a_sequence_is_preselected_and_its_frames_can_be_left_out(panel):
     user.settle(panel)
     user.tick(panel.ui.phaseTable, 1, False)
     user.settle(panel)
-    assert panel.choices.source == "sequence"
+    assert panel.state.parameters.source == "sequence"
     assert user.rows(panel.ui.phaseTable)[1:] == [["1", "450 s", "Frame 2"], ["", "", "Frame 1"]]
 
 
@@ -107,14 +107,14 @@ def test_settings_start_at_the_engines_defaults_and_follow_the_method(panel):
     controls = {each.name: each for each in ui.settingsBox.children() if each.name}
     user.choose(ui.methodBox, "bayesian")
     user.settle(panel)
-    assert panel.choices.settings == Settings(method="bayesian")
+    assert panel.state.parameters.settings == Settings(method="bayesian")
     for name, value in Settings().as_dict().items():
         if name in controls and isinstance(controls[name].raw, QAbstractSpinBox):
             assert controls[name].value == value
             assert controls[name].raw.isHidden() == name.startswith(("combined.", "deenhance."))
     controls["reference"].value = 1
     controls["dimensions"].currentIndex = 1
-    assert panel.choices.settings == Settings(method="bayesian", reference=1, dimensions="2d")
+    assert panel.state.parameters.settings == Settings(method="bayesian", reference=1, dimensions="2d")
     ui.defaultsButton.click()
     user.settle(panel)
     assert controls["reference"].value == 0
@@ -156,7 +156,7 @@ def test_a_study_in_the_database_is_read_without_loading_it(panel, tmp_path):
     user.choose(panel.ui.studyBox, "Phantom P2")
     user.settle(panel)
     assert panel.ui.applyButton.enabled and len(user.rows(panel.ui.phaseTable)) == 3
-    assert all("P2-" in path for path in panel.choices.inputs().paths)
+    assert all("P2-" in path for path in panel.state.parameters.inputs().paths)
 
 
 def test_a_baseline_in_a_series_of_its_own_joins_the_sequence(panel, tmp_path):
@@ -170,7 +170,7 @@ def test_a_baseline_in_a_series_of_its_own_joins_the_sequence(panel, tmp_path):
     user.settle(panel)
     rows = [row[1:] for row in user.rows(panel.ui.phaseTable)]
     assert rows == [["0 s", "7: dyn"], ["90 s", "Frame 0"], ["450 s", "Frame 1"]]
-    assert panel.choices.inputs().index.values == ["0.0", "90.0", "450.0"]
+    assert panel.state.parameters.inputs().index.values == ["0.0", "90.0", "450.0"]
 
 
 def test_a_baseline_in_a_series_of_its_own_joins_a_multi_volume(panel, tmp_path):
@@ -179,7 +179,7 @@ def test_a_baseline_in_a_series_of_its_own_joins_a_multi_volume(panel, tmp_path)
     user.settle(panel)
     rows = [row[1:] for row in user.rows(panel.ui.phaseTable)]
     assert rows == [["0 s", "7: dyn"], ["90 s", "Frame 0"], ["450 s", "Frame 1"]]
-    assert [len(phase.files()) for phase in panel.choices.inputs().phases] == [20] * 3
+    assert [len(phase.files()) for phase in panel.state.parameters.inputs().phases] == [20] * 3
 
 
 @pytest.mark.parametrize("tag", ["GE.B-value", "EchoTime", "FlipAngle"])
@@ -187,7 +187,7 @@ def test_frames_that_differ_in_anything_but_time_are_not_preselected(panel, tag)
     dynamic = studies.multi_volume_of(studies.volumes(phases=2), [0, 90_000])
     studies.multi_volume_of(studies.volumes(), [0, 500, 1000], tag)
     user.settle(panel)
-    assert panel.choices.sequence is dynamic
+    assert panel.state.parameters.sequence is dynamic
 
 
 def test_a_sequence_of_the_slices_of_one_volume_is_not_preselected(panel):
@@ -195,7 +195,7 @@ def test_a_sequence_of_the_slices_of_one_volume_is_not_preselected(panel):
     slices = SampleExam.addExam(Exam([pre[:, :, k : k + 1] for k in range(8)]), "Slice")
     studies.sequence_of(slices, range(8), "")
     user.settle(panel)
-    assert [phase.volume for phase in panel.choices.inputs().phases] == volumes
+    assert [phase.volume for phase in panel.state.parameters.inputs().phases] == volumes
 
 
 def test_automatic_phases_do_not_read_as_the_baseline(panel):
@@ -212,5 +212,5 @@ def test_nothing_derived_is_preselected_in_a_real_study(panel, real_study):
         header = database.headers[database.filesForSeries(series)[0]]
         volume = slicer.util.addVolumeFromArray(np.zeros((2, 2, 2), np.int16), name=f"Series {header.SeriesNumber}")
         volume.SetAttribute("DICOM.instanceUIDs", header.SOPInstanceUID)
-    ticked, others = panel.choices.phases()
+    ticked, others = panel.state.parameters.phases()
     assert not ticked and [phase.name for phase in others if not phase.exclusion] == ["Series 3"]

@@ -13,7 +13,9 @@ from slicer.util import arrayFromTableColumn, arrayFromVolume
 
 from breastdce import analysis
 from breastdce.phantom import TINY, make_phantom
-from BreastDCERegistrationLib import Layouts, Modes, Nodes, SampleExam
+from BreastDCERegistrationLib import SampleExam
+from BreastDCERegistrationLib.Scene import Nodes
+from BreastDCERegistrationLib.Views import Layouts, Modes
 from host import application, user, views
 
 PHANTOM = make_phantom(**TINY | {"phases": 3, "oblique_degrees": 15.0})
@@ -28,7 +30,7 @@ def corrected(exam):
     user.settle(panel)
     user.click(panel.ui.applyButton)
     user.settle(panel)
-    assert panel.review, panel.ui.statusLabel.text
+    assert panel.state.review, panel.ui.statusLabel.text
     return panel
 
 
@@ -73,11 +75,11 @@ def test_apply_ends_in_linked_views_with_one_window_and_a_phase_selector(panel):
         "DCE1 phase 1 subtraction before correction",
         "DCE1 phase 1 subtraction after correction",
     ]
-    origin, normal = panel.review._plane()
-    assert (origin - panel.review.outputs.analysis.regions[0].centre_lps) @ normal == pytest.approx(0, abs=1e-3)
+    origin, normal = panel.state.review._plane()
+    assert (origin - panel.state.review.outputs.analysis.regions[0].centre_lps) @ normal == pytest.approx(0, abs=1e-3)
     shown()[0].GetDisplayNode().SetWindowLevel(500, 120)
     user.click_row(panel.ui.verdictTable, 1)
-    outputs = panel.review.outputs
+    outputs = panel.state.review.outputs
     assert [(v.GetDisplayNode().GetWindow(), v.GetDisplayNode().GetLevel()) for v in shown()] == [(500, 120)] * 2
     pre, post = (arrayFromVolume(node) for node in (outputs.baselineNode, outputs.correctedNodes[1]))
     valid = outputs.correction.phases[2].valid()
@@ -89,7 +91,7 @@ def test_apply_ends_in_linked_views_with_one_window_and_a_phase_selector(panel):
     left.SetSliceOffset(left.GetSliceOffset() + 5)
     left.EndSliceOffsetInteraction()
     assert right.GetSliceOffset() == pytest.approx(left.GetSliceOffset())
-    assert abs(panel.review._plane()[1] @ PHANTOM.grid.axes_lps[:, 0]) == pytest.approx(1)  # the acquired plane
+    assert abs(panel.state.review._plane()[1] @ PHANTOM.grid.axes_lps[:, 0]) == pytest.approx(1)  # the acquired plane
 
 
 def test_the_whole_slice_stays_in_view_when_a_plot_comes_and_goes_and_so_does_a_zoom(panel):
@@ -134,7 +136,7 @@ def test_a_point_that_is_still_under_the_cursor_is_not_measured(panel):
 
 
 def test_outputs_are_grouped_under_the_study(panel):
-    hierarchy, outputs = slicer.mrmlScene.GetSubjectHierarchyNode(), panel.review.outputs
+    hierarchy, outputs = slicer.mrmlScene.GetSubjectHierarchyNode(), panel.state.review.outputs
     for node, folder in [(outputs.correctedNodes[0], "Corrected"), (outputs.transformNodes[0], "Transforms")]:
         item, path = hierarchy.GetItemByDataNode(node), []
         while (item := hierarchy.GetItemParent(item)) != hierarchy.GetSceneItemID():
@@ -152,7 +154,7 @@ def test_the_users_layout_comes_back(panel):
 
 def test_every_mode_draws_a_picture_of_its_own(panel):
     user.click_row(panel.ui.regionTable, 0)
-    modes, pictures = Modes.available(panel.review.outputs), set()
+    modes, pictures = Modes.available(panel.state.review.outputs), set()
     for mode in modes:
         show(panel, mode)
         assert views.pixels(Layouts.BEFORE).mean() > 5
@@ -162,7 +164,7 @@ def test_every_mode_draws_a_picture_of_its_own(panel):
 
 def test_consistency_has_a_legend_in_mm_and_a_histogram(panel):
     show(panel, "consistency")
-    result = panel.review.outputs.correction.phases[panel.review.phase].consistency
+    result = panel.state.review.outputs.correction.phases[panel.state.review.phase].consistency
     assert_array_equal(plotted()[0][1], result.histogram_counts)
     legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(shown("Foreground")[1])
     with_legend = views.pixels(Layouts.AFTER)
@@ -178,9 +180,9 @@ def test_arrows_point_the_way_the_tissue_moved(panel):
     user.choose(panel.ui.arrowsBox, "In the slices and in 3D")
     yellow = views.pixels(Layouts.THREE_D).astype(int) @ [1, 0, -1] > 80
     assert yellow.sum() > 200
-    phase, index = panel.review.phase, np.round(PHANTOM.grid.lps_to_index(LESION.centre_lps)).astype(int)
+    phase, index = panel.state.review.phase, np.round(PHANTOM.grid.lps_to_index(LESION.centre_lps)).astype(int)
     point = Nodes.flipped(PHANTOM.grid.index_to_lps(index))
-    drawn = panel.review.outputs.get(f"Arrows{phase}").GetTransformToParent().TransformPoint(point) - point
+    drawn = panel.state.review.outputs.get(f"Arrows{phase}").GetTransformToParent().TransformPoint(point) - point
     truth = Nodes.flipped(PHANTOM.grid.axes_lps @ PHANTOM.displacement_mm(phase)[:, *index])
     assert np.linalg.norm(truth) > 2
     assert_allclose(drawn, truth, atol=0.7)
@@ -190,12 +192,12 @@ def test_arrows_point_the_way_the_tissue_moved(panel):
 
 def test_the_quadrants_follow_their_centre(panel):
     show(panel, "quadrants")
-    outputs = panel.review.outputs
+    outputs = panel.state.review.outputs
     outputs.get("Centre").SetNthControlPointPositionWorld(0, *Nodes.flipped(PHANTOM.grid.index_to_lps([3, 10.5, 30.5])))
     split, pre, post = (
         arrayFromVolume(shown()[1]),
         outputs.values("After", 0),
-        outputs.values("After", panel.review.phase),
+        outputs.values("After", panel.state.review.phase),
     )
     assert_array_equal(split[:, :11, :31], pre[:, :11, :31])
     assert_array_equal(split[:, :11, 31:], post[:, :11, 31:])
@@ -205,8 +207,8 @@ def test_the_quadrants_follow_their_centre(panel):
 def test_a_click_on_a_region_jumps_to_it_and_plots_its_curve_and_surface(panel):
     show(panel, "subtraction")
     user.click_row(panel.ui.regionTable, 1)
-    region = panel.review.outputs.analysis.regions[1]
-    origin, normal = panel.review._plane()
+    region = panel.state.review.outputs.analysis.regions[1]
+    origin, normal = panel.state.review._plane()
     assert (origin - region.centre_lps) @ normal == pytest.approx(0, abs=1e-3)
     assert_allclose(plotted()[1], [[0, 90, 450], region.curve.after.signal])
     assert "not a diagnosis" in panel.ui.regionsNote.text
@@ -218,7 +220,7 @@ def test_a_click_on_a_region_jumps_to_it_and_plots_its_curve_and_surface(panel):
 
 
 def test_a_point_gives_a_curve_and_a_line_a_profile(panel):
-    outputs = panel.review.outputs
+    outputs = panel.state.review.outputs
     place(panel, panel.ui.pointButton, LESION.centre_lps)
     k, j, i = np.round(PHANTOM.grid.lps_to_index(LESION.centre_lps)).astype(int)
     means = [outputs.values("After", phase)[k, j - 1 : j + 2, i - 1 : i + 2].mean() for phase in range(3)]
@@ -239,7 +241,7 @@ def test_a_box_or_a_segment_gives_the_tumour_volume_that_is_exported(panel, tmp_
     slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(lesion, segments)
     ui.placeSelector.setCurrentNode(segments)
     user.settle(panel)
-    measured = panel.readingPanel.measurement
+    measured = panel.state.measurement
     assert_array_equal(measured.selection.indices(), np.argwhere(PHANTOM.labels == LESION.label))
     assert measured.tumour["After"].volume_ml == pytest.approx(LESION.volume_ml, rel=0.3)
 
@@ -248,7 +250,7 @@ def test_a_box_or_a_segment_gives_the_tumour_volume_that_is_exported(panel, tmp_
     box.SetCenter(Nodes.flipped(LESION.centre_lps))
     box.SetSize([LESION.diameter_mm + 6] * 3)
     user.settle(panel)
-    volume = panel.readingPanel.measurement.tumour["After"]
+    volume = panel.state.measurement.tumour["After"]
     assert f"{volume.volume_ml:.2f} ml" in ui.measureLabel.text and volume.thresholds in ui.measureLabel.text
 
     assert LESION.curve in ui.measureLabel.text  # the tissue around the lesion does not flatten its curve
@@ -296,11 +298,17 @@ def test_a_saved_scene_reopens_with_its_inputs_settings_results_and_views(panel,
 
     def state():
         user.settle(panel)
-        outputs = panel.review.outputs
+        outputs = panel.state.review.outputs
         transform = outputs.transformNodes[1].GetTransformFromParent()
         tables = [user.rows(table) for table in (ui.phaseTable, ui.verdictTable, ui.regionTable)]
         moved = np.round(transform.TransformPoint(Nodes.flipped(LESION.centre_lps)), 3).tolist()
-        return tables, panel.choices.settings, ui.modeBox.currentIndex, moved, outputs.values("After", 2).tobytes()
+        return (
+            tables,
+            panel.state.parameters.settings,
+            ui.modeBox.currentIndex,
+            moved,
+            outputs.values("After", 2).tobytes(),
+        )
 
     before, picture = state(), views.pixels(Layouts.AFTER)
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
@@ -315,7 +323,7 @@ def test_a_saved_scene_reopens_with_its_inputs_settings_results_and_views(panel,
 
 
 def test_a_deleted_result_is_explained(panel):
-    slicer.mrmlScene.RemoveNode(panel.review.outputs.correctedNodes[panel.review.phase - 1])
+    slicer.mrmlScene.RemoveNode(panel.state.review.outputs.correctedNodes[panel.state.review.phase - 1])
     user.choose(panel.ui.modeBox, "Phase")
     assert "deleted" in panel.ui.reviewLabel.text
 
@@ -324,7 +332,7 @@ def test_an_unreliable_phase_says_so_in_names_views_and_figures():
     scrambled = np.random.default_rng(0).permutation(sitk.GetArrayFromImage(PHANTOM.exam.phases[2]))
     stranger = PHANTOM.grid.image(np.roll(scrambled, 20, axis=2))
     panel = corrected(replace(PHANTOM.exam, phases=[*PHANTOM.exam.phases[:2], stranger]))
-    outputs = panel.review.outputs
+    outputs = panel.state.review.outputs
     assert "Phase 2 is unreliable" in panel.ui.warningLabel.text
     for nodes in (outputs.correctedNodes, outputs.transformNodes, outputs.consistencyNodes):
         assert ["unreliable" in node.GetName() for node in nodes] == [False, True]
@@ -334,7 +342,7 @@ def test_an_unreliable_phase_says_so_in_names_views_and_figures():
 
     assert not banner(Layouts.AFTER)
     user.click(panel.ui.whereButton)
-    origin, normal = panel.review._plane()
+    origin, normal = panel.state.review._plane()
     assert (origin - outputs.verdicts[2].worst_lps) @ normal == pytest.approx(0, abs=1e-3)
     assert banner(Layouts.AFTER) and not banner(Layouts.BEFORE)
     assert_allclose(Nodes.flipped(outputs.get("Where").GetCenterWorld()), outputs.verdicts[2].worst_lps)

@@ -11,7 +11,8 @@ import pytest
 import slicer
 
 from breastdce import BreastDCEError, Cancelled
-from BreastDCERegistrationLib import Dependencies, Outputs, Tasks
+from BreastDCERegistrationLib.Scene import Outputs
+from BreastDCERegistrationLib.Worker import Dependencies, Tasks
 from host import studies, user
 
 
@@ -33,7 +34,7 @@ def apply_until(panel, condition):
     before = contents()
     user.click(panel.ui.applyButton)
     while not condition():
-        assert panel.runner.busy, panel.ui.statusLabel.text
+        assert panel.state.runner.busy, panel.ui.statusLabel.text
         slicer.app.processEvents()
         time.sleep(0.002)
     return before
@@ -60,7 +61,7 @@ def test_cancel_a_crash_and_closing_the_scene_leave_nothing_and_need_no_restart(
     children.clear()
     apply_until(panel, lambda: children)
     slicer.mrmlScene.Clear(0)
-    assert children[0].poll() is not None and not panel.runner.busy
+    assert children[0].poll() is not None and not panel.state.runner.busy
 
     studies.volumes(phases=2)
     user.settle(panel)
@@ -106,7 +107,7 @@ def test_packages_install_from_a_folder_into_a_place_of_their_own(panel, tmp_pat
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", questions.append)  # the user says no
     user.settle(panel)
     user.click(panel.ui.applyButton)
-    assert len(questions) == 1 and not panel.runner.busy
+    assert len(questions) == 1 and not panel.state.runner.busy
 
     with zipfile.ZipFile(wheels / "breastdce_extra-2.0-py3-none-any.whl", "w") as wheel:
         info = "breastdce_extra-2.0.dist-info/"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from skimage import measure
 
 from breastdce.anatomy.region import BreastRegion
 from breastdce.correction.quality.match import Match, Matcher
@@ -43,9 +44,7 @@ class Evidence:
 
     def by_region(self, values: np.ndarray) -> np.ndarray:
         """The mean of a map in each enhancing region."""
-        inside = self.regions > 0
-        numbers = self.regions[inside] - 1
-        return np.bincount(numbers, values[inside]) / np.bincount(numbers)
+        return np.asarray(ndimage.mean(values, self.regions, np.arange(self.regions.max()) + 1))
 
 
 def gather(
@@ -99,7 +98,6 @@ def _enhancing_regions(earlier: np.ndarray, later: np.ndarray, seen: np.ndarray,
     typical = np.median(earlier[seen])
     gain = np.median(later[seen]) / typical if typical > 0 else 1
     enhancing = later > gain * (earlier + ENHANCING * np.maximum(earlier, typical))
-    regions, _ = ndimage.label(enhancing & ndimage.binary_erosion(seen, border_value=1))
-    keep = np.bincount(regions.ravel()) >= max(2, SMALLEST_REGION_ML / grid.voxel_ml)
-    keep[0] = False
-    return (np.cumsum(keep) * keep)[regions]
+    regions = measure.label(enhancing & ndimage.binary_erosion(seen, border_value=1), connectivity=1)
+    large = np.bincount(regions.ravel()) >= max(2, SMALLEST_REGION_ML / grid.voxel_ml)
+    return measure.label(regions * large[regions], connectivity=1)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import replace
 
+from breastdce._runtime.paths import Paths
 from breastdce.errors import InputError
 from breastdce.exam import Exam, Study
 from breastdce.io.dicom.read.frames import quietly
 from breastdce.io.dicom.read.sources import OF_STUDY, dicom_source, study_in, tags_of
 from breastdce.io.dicom.study import last_series_number, scan
-from breastdce.io.files import Paths, list_files
+from breastdce.io.files import list_files
 from breastdce.progress import Progress
 
 

@@ -55,7 +55,8 @@ def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[si
             number, k = homes[error.frame]
             raise InputError(
                 f"Phase {number} has a damaged or truncated image: {volumes[number].where([k])}. "
-                f"Export the series again, or leave the phase out with --drop {number}."
+                "Export the series again, or leave the phase out.",
+                drop=number,
             ) from error
         for frame in frames:
             number = homes[frame][0]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 from breastdce._runtime.limits import MOST_PHASES
+from breastdce.errors import Message
 from breastdce.exam import DicomSource, PhaseSource
 from breastdce.io import names
 from breastdce.io.dicom.loading import load_volumes, scale_notes, voxel_type
@@ -16,36 +18,60 @@ from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.vendors import vendor_of
 from breastdce.io.dicom.select.choice import choose
 from breastdce.io.dicom.select.clocks import Timeline, named_phase
-from breastdce.io.dicom.select.missing_phases import weigh_damage, weigh_near_misses
+from breastdce.io.dicom.select.missing_phases import damage, near_misses
 from breastdce.io.dicom.select.sets import simultaneous
 from breastdce.io.dicom.select.volumes import DicomVolume, stacks_of
 from breastdce.io.files import File
-from breastdce.io.found import Found, FoundPhase, LeftOut, Loaded, listed
-from breastdce.io.options import Choices
-from breastdce.io.volumes.header import even_times
+from breastdce.io.found import Found, FoundPhase, LeftOut, PhaseImages, counted, listed
+from breastdce.io.options import ReadOptions
+from breastdce.io.phase_rules import even_times, is_after_contrast
 from breastdce.progress import Progress
 
 FILES_PER_REPORT = 50
 DURATION_SLACK = 1.25  # a stated duration can exceed the step a little, as when phases share k-space lines
+NEAR_MISS = (
+    "A volume of {} is named like the exam but was acquired otherwise, and was left out. "
+    "If it is a phase, list all the exam's series."
+)
+SIMULTANEOUS = (
+    "The dynamic series holds several images of each moment, and the headers do not say how they differ. "
+    "Export only one reconstruction, or name its series."
+)
 
 
-def find_dicom(files: Sequence[File], choices: Choices, progress: Progress) -> Found | None:
+def find_dicom(files: Sequence[File], options: ReadOptions, progress: Progress) -> Found | None:
     """None if no file is DICOM."""
     with quietly():
         frames, others = scan(files, progress)
         if not frames and not any(other.reason for other in others):
             return None
-        found = Found("DICOM", skipped_files=sum(not other.reason for other in others))
         stacks = stacks_of(frames)
-        chosen = choose(stacks, choices, found)
-        found.left_out += [LeftOut(str(other.series or "a file"), other.reason) for other in others if other.reason]
-        found.left_out = list(dict.fromkeys(found.left_out))
-        if chosen:
-            _describe(chosen.timeline, last_series_number(frames, others, chosen.first), found)
-        if chosen and not choices.series:
-            weigh_near_misses(stacks, chosen.timeline.volumes, found)
-        weigh_damage(others, chosen.timeline.volumes if chosen else [], found)
-    return found
+        (exam, notes, problem), candidates, left_out = choose(stacks, options)
+        found = _described(exam.timeline, last_series_number(frames, others, exam.first)) if exam else Found()
+        volumes = exam.timeline.volumes if exam else []
+        missed = [] if options.series else near_misses(stacks, volumes)
+        damaged, disguised, could_be_a_phase = damage(others, volumes)
+    left_out += [LeftOut(str(other.series or "a file"), other.reason) for other in others if other.reason]
+    notes = [*notes, *found.notes, *(Message(NEAR_MISS.format(series), series=None) for series in missed)]
+    problem, unread = problem or found.problem, f"{counted(damaged + disguised, 'DICOM file')} could not be read"
+    if problem and damaged + disguised:
+        problem = Message(f"{unread}. {problem}", **Message(problem).options)
+    elif could_be_a_phase:
+        problem = (
+            f"{unread}, being truncated or damaged, and may hold a phase of the exam. "
+            "Export the study again, or remove what is damaged to go on without it."
+        )
+    elif damaged + disguised:
+        notes.append(f"{unread}, being truncated or damaged.")
+    return replace(
+        found,
+        candidates=candidates,
+        left_out=list(dict.fromkeys(left_out)),
+        skipped_files=sum(not other.reason for other in others) - disguised,
+        notes=notes,
+        baseline_in_doubt=found.baseline_in_doubt or bool(missed),
+        problem=problem,
+    )
 
 
 def scan(files: Sequence[File], progress: Progress) -> tuple[list[Frame], list[NoFrames]]:
@@ -68,53 +94,53 @@ def last_series_number(frames: Sequence[Frame], others: Sequence[NoFrames], memb
     return max(each.number or 0 for each in series if each.study == member.series.study)
 
 
-def _describe(timeline: Timeline, last_number: int, found: Found) -> None:
-    volumes = timeline.volumes
+def _described(timeline: Timeline, last_number: int) -> Found:
+    volumes, times_s, clock, notes = timeline.volumes, timeline.times_s, timeline.clock, []
     headers = tags_of([earliest(list(volume.slices.values())) for volume in volumes])
-    found.study = study_in(headers[0])
-    found.times_s, found.clock = timeline.times_s, timeline.clock
     if timeline.approximate:
-        found.notes.append(f"The times come from {timeline.clock}, so they may not be the phases' exact starts.")
-    if found.times_s is None and (times_s := _nominal_times(volumes, headers[0])):
-        found.times_s, found.clock = times_s, "TemporalResolution"
-        found.notes.append("The times come from TemporalResolution, so they leave out any pause for the injection.")
-    if simultaneous(volumes):
-        found.problem = (
-            "The dynamic series holds several images of each moment, and the headers do not say how they differ. "
-            "Name the series of one reconstruction with --series, or export only that one."
+        notes.append(f"The times come from {clock}, so they may not be the phases' exact starts.")
+    if times_s is None and (times_s := _nominal_times(volumes, headers[0])):
+        clock = "TemporalResolution"
+        notes.append("The times come from TemporalResolution, so they leave out any pause for the injection.")
+    voxel_bytes, titles = voxel_type(volumes).itemsize, [volume.first.series.description for volume in volumes]
+    phases = [
+        FoundPhase(
+            str(series := volume.first.series),
+            volume.grid,
+            voxel_bytes,
+            PhaseSource(series.number, series.description, _duration_s(volume, tags, times_s)),
+            volume.problem and f"({series}) {volume.problem}",
+            fillable=bool(volume.problem and not volume.flaw and volume.sound),
+            cut_short=volume.cut_short,
+            after_contrast=is_after_contrast(series.description, titles),
         )
-    voxel_bytes = voxel_type(volumes).itemsize
-    for volume, tags in zip(volumes, headers, strict=True):
-        series, problem = volume.first.series, volume.problem
-        found.phases.append(
-            FoundPhase(
-                str(series),
-                volume.grid,
-                voxel_bytes,
-                PhaseSource(series.number, series.description, _duration_s(volume, tags, found.times_s)),
-                problem and f"({series}) {problem}",
-                fillable=bool(problem and not volume.flaw and volume.sound),
-                cut_short=volume.cut_short,
-                after_contrast=_after_contrast(volume, volumes),
-            )
-        )
-    found.notes += _notes(volumes, headers)
-    found.baseline_in_doubt = (volumes[0].first.temporal_index or 0) > 1 or all(
-        names.says_after_contrast(each.first.series.description) or named_phase(each) for each in volumes
-    )
+        for volume, tags in zip(volumes, headers, strict=True)
+    ]
+    all_later = all(names.says_after_contrast(each.first.series.description) or named_phase(each) for each in volumes)
     sources = [dicom_source(tags, v.sound.values(), last_number) for v, tags in zip(volumes, headers, strict=True)]
-    found.load = partial(_load, volumes, sources)
+    return Found(
+        phases=phases,
+        load=partial(_load, volumes, sources),
+        times_s=times_s,
+        clock=clock,
+        study=study_in(headers[0]),
+        notes=notes + _notes(volumes, headers),
+        baseline_in_doubt=all_later or (volumes[0].first.temporal_index or 0) > 1,
+        problem=Message(SIMULTANEOUS, series=None) if simultaneous(volumes) else "",
+    )
 
 
-def _load(volumes: list[DicomVolume], sources: list[DicomSource], indices: Sequence[int], progress: Progress) -> Loaded:
+def _load(
+    volumes: list[DicomVolume], sources: list[DicomSource], indices: Sequence[int], progress: Progress
+) -> PhaseImages:
     kept = {index: volumes[index] for index in indices}
     with quietly():
         images = load_volumes(kept, progress)
-    return Loaded(images, scale_notes(list(kept.values())), tuple(sources[index] for index in indices))
+    return PhaseImages(images, scale_notes(list(kept.values())), tuple(sources[index] for index in indices))
 
 
 def _nominal_times(volumes: list[DicomVolume], tags: Tags) -> list[float] | None:
-    """The standard's unit is milliseconds, but some makers write seconds. Only one reading can be plausible."""
+    """The standard's unit is milliseconds, but some makers write seconds. Only one unit can be plausible."""
     step = tags.number("TemporalResolution") or 0.0
     if len({volume.stack for volume in volumes}) > 1:
         return None
@@ -128,12 +154,6 @@ def _duration_s(volume: DicomVolume, tags: Tags, times_s: Sequence[float] | None
         return stated_s if repeats == 1 else None
     longest_s = DURATION_SLACK * min(later - earlier for earlier, later in pairwise(times_s))
     return next((duration_s for duration_s in (stated_s, stated_s / repeats) if duration_s <= longest_s), None)
-
-
-def _after_contrast(volume: DicomVolume, volumes: list[DicomVolume]) -> bool:
-    """By its own name. A name that a whole series shares, such as "dyn post", says nothing of its first phase."""
-    descriptions = {other.first.series.description for other in volumes}
-    return len(descriptions) > 1 and names.says_after_contrast(volume.first.series.description)
 
 
 def _notes(volumes: list[DicomVolume], headers: list[Tags]) -> list[str]:
@@ -157,8 +177,6 @@ def _notes(volumes: list[DicomVolume], headers: list[Tags]) -> list[str]:
     named = sum(names.says_before_contrast(volume.first.series.description) for volume in volumes)
     before = max(with_agent.index(True) if any(with_agent) else 0, named if named < len(volumes) else 0)
     if before > 1:
-        notes.append(
-            f"The first {before} phases seem to be pre-contrast. Phase 0 is the baseline; "
-            "for a later one, leave out the phases before it with --drop."
-        )
+        text = f"The first {before} phases seem to be pre-contrast. Phase 0 is the baseline; for a later one"
+        notes.append(Message(f"{text}, leave out the phases before it.", drop=None))
     return notes

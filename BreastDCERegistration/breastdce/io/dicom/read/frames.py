@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from pydicom import uid
+from pydicom.filereader import read_partial
 
-from breastdce.io.dicom.elements import UNSTATED, Header, read_header
 from breastdce.io.dicom.read.kinds import Kind, kind_of, not_t1_weighted
 from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.times import Stamps, stamps_of
@@ -23,6 +23,7 @@ ENHANCED_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRIma
 MR_CLASSES = (uid.MRImageStorage, *ENHANCED_CLASSES)
 PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, "")
 LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
+_PIXEL_DATA, _UNSTATED_LENGTH = 0x7FE00010, 0xFFFFFFFF
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without a preamble starts
 _FUNCTIONAL_GROUPS = (
     "UnassignedSharedConvertedAttributesSequence",
@@ -138,18 +139,21 @@ def read_frames(file: File) -> list[Frame] | NoFrames:
             claims_dicom |= wiped or start[128:] == b"DICM"
             if start[128:] != b"DICM" and start[:2] not in _FIRST_GROUPS:
                 raise ValueError("not DICOM")
-            header = read_header(stream, start)
-        tags = Tags(header.elements, header.order)
-        class_uid = header.class_uid if header.class_uid in MR_CLASSES else tags.text("SOPClassUID") or header.class_uid
+            stream.seek(0)
+            tags, meta, pixel_bytes = _header(stream)
+        class_uid, syntax = (str(meta.get(name) or "") for name in ("MediaStorageSOPClassUID", "TransferSyntaxUID"))
+        class_uid = class_uid if class_uid in MR_CLASSES else tags.text("SOPClassUID") or class_uid
         if class_uid == uid.MediaStorageDirectoryStorage:
             return NoFrames()
         series = series_of(tags) if "SeriesNumber" in tags or "Rows" in tags else None
-        if reason := _not_an_mr_image(tags, class_uid, has_pixels=header.pixels is not None):
+        if reason := _not_an_mr_image(tags, class_uid, has_pixels=pixel_bytes is not None):
             return NoFrames(reason, series)
-        pixels = _pixels(tags, header, file.size)
+        pixels = _pixels(tags, syntax, pixel_bytes or range(0), file.size)
         frames = [
             _frame(file, index, own, series or series_of(tags), class_uid, pixels) for index, own in frame_tags(tags)
         ]
+        if len(frames) < (tags.integer("NumberOfFrames") or 1):
+            raise EOFError
     except Exception:  # a damaged file or zip raises errors of every class
         return NoFrames("damaged", series, damaged=True) if claims_dicom else NoFrames(unrecognised=file)
     placed = [frame for frame in frames if frame]
@@ -159,8 +163,21 @@ def read_frames(file: File) -> list[Frame] | NoFrames:
 def read_tags(file: File) -> Tags:
     """The header of a file that gave frames."""
     with file.open() as stream:
-        header = read_header(stream, b"")
-    return Tags(header.elements, header.order)
+        return _header(stream)[0]
+
+
+def _header(stream: BinaryIO) -> tuple[Tags, Any, range | None]:
+    """The attributes before the pixels, the file meta information, and where the pixels are said to lie."""
+    places = []
+
+    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
+        if int(tag) < _PIXEL_DATA:
+            return False
+        places.append(range(stream.tell(), stream.tell() + length) if tag == _PIXEL_DATA else None)
+        return True
+
+    dataset = read_partial(stream, at_pixels, force=True)
+    return Tags.of(dataset), dataset.file_meta, places[-1] if places else None
 
 
 def series_of(tags: Tags) -> Series:
@@ -211,9 +228,9 @@ def _not_an_mr_image(tags: Tags, class_uid: str, has_pixels: bool) -> str:
     return "" if tags.integer("BitsAllocated") in (8, 16, 32) else "its pixels are not of 8, 16 or 32 bits"
 
 
-def _pixels(tags: Tags, header: Header, file_size: int) -> Pixels:
-    syntax, (start, length) = header.syntax, header.pixels or (0, 0)
-    plain = range(start, min(start + length, file_size)) if syntax in PLAIN_SYNTAXES and length != UNSTATED else None
+def _pixels(tags: Tags, syntax: str, stated: range, file_size: int) -> Pixels:
+    is_plain = syntax in PLAIN_SYNTAXES and len(stated) != _UNSTATED_LENGTH
+    plain = range(stated.start, min(stated.stop, file_size)) if is_plain else None
     allocated = tags.integer("BitsAllocated") or 0
     stored = min(tags.integer("BitsStored") or allocated, allocated)
     lossy = tags.text("LossyImageCompression") == "01" or syntax in LOSSY_SYNTAXES

@@ -13,7 +13,6 @@ from pydicom import uid
 
 from breastdce.errors import InputError
 from breastdce.io.dicom.read.frames import Frame
-from breastdce.io.volumes.header import read_array
 
 # pydicom tries GDCM first, which ends the whole process when a header and its data disagree.
 _SAFER_DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")
@@ -74,10 +73,9 @@ def _plain(frames: list[Frame]) -> Iterator[np.ndarray]:
         for frame in frames:
             rows, columns = frame.plane.shape
             stream.seek((pixels.plain or range(0)).start + (frame.index or 0) * rows * columns * dtype.itemsize)
-            values = read_array(stream, (rows, columns), dtype)
+            values = np.frombuffer(stream.read(rows * columns * dtype.itemsize), dtype, rows * columns)
             if unused_bits:  # they can hold an overlay, and a sign must be carried into them
-                values <<= unused_bits
-                values >>= unused_bits
+                values = values << unused_bits >> unused_bits
             yield values
         if file.archive:
             stream.seek(file.size - 1)

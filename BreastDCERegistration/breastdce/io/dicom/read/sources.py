@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from breastdce._runtime.paths import PathLike
 from breastdce.errors import InputError
 from breastdce.exam import DicomSource, PhaseSource, SourceSlice, Study
 from breastdce.io.dicom.read.frames import Frame, NoFrames, frame_tags, quietly, read_frames, read_tags
 from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.times import acquisition_date_and_time, date_of, elapsed_s
 from breastdce.io.dicom.read.vendors import vendor_of
-from breastdce.io.files import File, PathLike
+from breastdce.io.files import File
 
 # The only attributes that an export inherits. Private ones, icons, value ranges and scales are thereby left behind.
 _STUDY_KEYWORDS = (
@@ -52,6 +53,8 @@ def stated_duration_s(tags: Tags) -> float | None:
 def dicom_source(tags: Tags, frames: Iterable[Frame], last_series_number: int) -> DicomSource:
     """`tags` are those of the frame that was acquired first."""
     header = {keyword: tags.raw(keyword).decode("latin-1") for keyword in OF_STUDY + OF_PHASE if keyword in tags}
+    if names := tags.character_set:
+        header["SpecificCharacterSet"] = names if isinstance(names, str) else "\\".join(names)
     header["AcquisitionDate"], header["AcquisitionTime"] = acquisition_date_and_time(tags)
     header = {key: value for key, value in _classic_equivalents(tags).items() if value} | header
     slices = tuple(

@@ -1,20 +1,19 @@
-"""A header's values by name. A malformed value counts as absent."""
+"""A header's values by name, from pydicom's raw elements. Unlike in its checked ones, a malformed value is absent."""
 
 from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
+from pydicom import Dataset
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.values import convert_SQ
 
-from breastdce.io.dicom.elements import Elements, split_items
-
-_BINARY = {b"US": "H", b"SS": "h", b"UL": "I", b"SL": "i", b"FL": "f", b"FD": "d"}
-_ABSENT = (b"", b"")
+_BINARY = {"US": "H", "SS": "h", "UL": "I", "SL": "i", "FL": "f", "FD": "d"}
 _ESCAPE = 0x1B
 
 
@@ -40,9 +39,13 @@ def public(keyword: str) -> tuple[int, str]:
 
 
 class Tags:
-    def __init__(self, elements: Elements, order: str, character_set: Sequence[str] | None = None) -> None:
-        self.elements, self.order = elements, order
-        self.character_set = character_set or self.raw("SpecificCharacterSet").decode("latin-1").split("\\")
+    def __init__(self, elements: dict[int, Any], character_set: Any) -> None:
+        self.elements, self.character_set = elements, character_set
+
+    @classmethod
+    def of(cls, dataset: Dataset, character_set: Any = None) -> Tags:
+        elements = {int(tag): element for tag, element in dataset.items()}
+        return cls(elements, character_set or dataset.get("SpecificCharacterSet"))
 
     def __contains__(self, keyword: str) -> bool:
         return public(keyword)[0] in self.elements
@@ -52,21 +55,22 @@ class Tags:
         elements = dict(self.elements)
         for overlay in overlays:
             elements |= overlay.elements
-        return Tags(elements, self.order, self.character_set)
+        return Tags(elements, self.character_set)
 
     def only_private(self) -> Tags:
-        return Tags({tag: element for tag, element in self.elements.items() if tag >> 16 & 1}, self.order)
+        return Tags({tag: element for tag, element in self.elements.items() if tag >> 16 & 1}, None)
 
     def raw(self, name: Name | int) -> bytes:
         """A text value as stored, without its padding."""
-        value = self.elements.get(name if isinstance(name, int) else self._find(name)[0], _ABSENT)[1]
+        element = self.elements.get(name if isinstance(name, int) else self._find(name)[0])
+        value = None if element is None else element.value
         return value.strip(b" \0") if isinstance(value, bytes) else b""
 
     def text(self, name: Name) -> str:
         value = self.raw(name)
         if value.isascii() and _ESCAPE not in value:
             return value.decode("ascii")
-        return decode_bytes(value, convert_encodings(list(self.character_set)), set(b"^=\\"))
+        return decode_bytes(value, convert_encodings(self.character_set), set(b"^=\\"))
 
     def words(self, name: Name) -> list[str]:
         """The values of a code string."""
@@ -75,13 +79,14 @@ class Tags:
     def numbers(self, name: Name) -> tuple[float, ...]:
         """Empty if the attribute is absent or any value is not a finite number."""
         tag, usual_vr = self._find(name)
-        vr, value = self.elements.get(tag, _ABSENT)
-        if not value or not isinstance(value, bytes):
+        if (element := self.elements.get(tag)) is None or not isinstance(value := element.value, bytes):
             return ()
-        layout = _BINARY.get(usual_vr.encode() if vr in (b"", b"UN") else vr)
+        layout = _BINARY.get(usual_vr if element.VR in (None, "UN") else element.VR)
         try:
             if layout:
-                values = tuple(number for (number,) in struct.iter_unpack(self.order + layout, value))
+                values = tuple(
+                    number for (number,) in struct.iter_unpack("><"[element.is_little_endian] + layout, value)
+                )
             else:
                 values = tuple(map(float, value.strip(b" \0").replace(b",", b".").split(b"\\")))
         except (ValueError, struct.error):
@@ -101,10 +106,11 @@ class Tags:
 
     def items(self, name: Name) -> list[Tags]:
         """The items of a sequence."""
-        vr, value = self.elements.get(self._find(name)[0], _ABSENT)
-        return (
-            [Tags(item, self.order, self.character_set) for item in split_items(value, vr, self.order)] if value else []
-        )
+        if (element := self.elements.get(self._find(name)[0])) is None or not (items := element.value):
+            return []
+        if isinstance(items, bytes):
+            items = convert_SQ(items, element.is_implicit_VR, element.is_little_endian)
+        return [Tags.of(item, self.character_set) for item in items]
 
     def _find(self, name: Name) -> tuple[int, str]:
         return public(name) if isinstance(name, str) else (self._private_tag(name), name.vr)

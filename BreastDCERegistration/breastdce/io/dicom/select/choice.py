@@ -3,48 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from breastdce.errors import InputError
+from breastdce.errors import InputError, Message
 from breastdce.io.dicom.select.sets import WHOLE_EXAM_PHASES, PhaseSet, difference, sets_of
 from breastdce.io.dicom.select.volumes import Stack
-from breastdce.io.found import Candidate, Found, LeftOut, letter, listed
-from breastdce.io.options import Choices
+from breastdce.io.found import Candidate, LeftOut, letter, listed
+from breastdce.io.options import ReadOptions
 
 ULTRAFAST_STEP_S = 25.0
 _DIXON_ORDER = {"in-phase": 1, "opposed-phase": 2, "fat": 3}
 
 
-def choose(stacks: Sequence[Stack], choices: Choices, found: Found) -> PhaseSet | None:
-    """The exam, or None with the reason in `found.problem`. Fills in the candidates and what was left out."""
+class Pick(NamedTuple):
+    exam: PhaseSet | None
+    notes: Sequence[str] = ()
+    problem: str = ""  # why there is no exam
+
+
+def choose(stacks: Sequence[Stack], options: ReadOptions) -> tuple[Pick, list[Candidate], list[LeftOut]]:
     sets = sets_of([stack for stack in stacks if not stack.first.kind.exclusion])
     exams = {letter(index): each for index, each in enumerate(s for s in sets if len(s.timeline.volumes) > 1)}
     labels = _labels(exams)
-    chosen = None
-    if choices.letter:
-        if choices.letter not in exams:
-            raise InputError(f"There is no candidate {choices.letter}. The study has: {_options(labels) or 'none'}.")
-        chosen = exams[choices.letter]
-    elif choices.series:
-        chosen = _named_series(stacks, choices.series, found)
-    elif exams:
-        chosen = _best(exams, labels, found)
+    if options.letter:
+        if options.letter not in exams:
+            raise InputError(f"There is no candidate {options.letter}. The study has: {_listed(labels) or 'none'}.")
+        pick = Pick(exams[options.letter])
+    elif options.series:
+        pick = _named_series(stacks, options.series)
     else:
-        found.problem = _no_exam(stacks, sets)
-    used = set(chosen.stacks if chosen else ())
-    found.candidates = [
+        pick = _best(exams, labels) if exams else Pick(None, problem=_no_exam(stacks, sets))
+    used, left_out = set(pick.exam.stacks if pick.exam else ()), []
+    rivals = {stack: key for key, each in exams.items() for stack in each.stacks}
+    for stack in sorted(stacks, key=lambda stack: (stack.first.series.study, stack.first.series.number or 0)):
+        if stack not in used and (pick.exam or stack not in rivals):
+            kind = f" ({stack.first.kind.text})" if stack.first.kind.text else ""
+            key = rivals.get(stack, "")
+            reason = "not among the series asked for" if options.series else _reason(stack, pick.exam, key, exams)
+            left_out.append(LeftOut(f"{stack.first.series}{kind}", stack.first.kind.exclusion or reason))
+    candidates = [
         Candidate(key, labels[key], set(each.stacks) == used, each.first.series.patient_id)
         for key, each in exams.items()
     ]
-    rivals = {stack: key for key, each in exams.items() for stack in each.stacks}
-    for stack in sorted(stacks, key=lambda stack: (stack.first.series.study, stack.first.series.number or 0)):
-        if stack not in used and (chosen or stack not in rivals):
-            kind = f" ({stack.first.kind.text})" if stack.first.kind.text else ""
-            key = rivals.get(stack, "")
-            reason = "not among the series asked for" if choices.series else _reason(stack, chosen, key, exams.get(key))
-            found.left_out.append(LeftOut(f"{stack.first.series}{kind}", stack.first.kind.exclusion or reason))
-    return chosen
+    return pick, candidates, left_out
 
 
 def _drawbacks(exam: PhaseSet) -> dict[str, float]:
@@ -83,50 +86,39 @@ def _leaders(exams: Sequence[PhaseSet]) -> list[PhaseSet]:
     return leaders
 
 
-def _best(exams: dict[str, PhaseSet], labels: dict[str, str], found: Found) -> PhaseSet | None:
+def _best(exams: dict[str, PhaseSet], labels: dict[str, str]) -> Pick:
     leaders = _leaders(list(exams.values()))
     keys = [key for key, exam in exams.items() if exam in leaders]
     if len(leaders) > 1:
-        options = _options({key: labels[key] for key in keys})
-        found.problem = (
-            f"The input holds {len(leaders)} dynamic exams, and nothing says which is meant. {options}. "
-            f"Choose one by its letter, as in --series {keys[0]}; `breastdce inspect` shows more."
-        )
-        return None
-    if len(exams) > 1:
-        others = _options({key: label for key, label in labels.items() if key != keys[0]})
-        found.notes.append(
-            f"Of {len(exams)} dynamic sets, {keys[0]} was chosen: {labels[keys[0]]}. "
-            f"For another, give its letter to --series. {others}."
-        )
-    return leaders[0]
+        tied = _listed({key: labels[key] for key in keys})
+        text = f"The input holds {len(leaders)} dynamic exams, and nothing says which is meant. {tied}."
+        return Pick(None, problem=Message(f"{text} Choose one by its letter.", series=keys[0]))
+    others = _listed({key: label for key, label in labels.items() if key != keys[0]})
+    text = f"Of {len(exams)} dynamic sets, {keys[0]} was chosen: {labels[keys[0]]}. For another, give its letter."
+    return Pick(leaders[0], [Message(f"{text} {others}.", series=None)] * (len(exams) > 1))
 
 
-def _named_series(stacks: Sequence[Stack], wanted: Sequence[str], found: Found) -> PhaseSet | None:
+def _named_series(stacks: Sequence[Stack], wanted: Sequence[str]) -> Pick:
     """The user's series are the exam, whatever our rules say of them. Of each, the best kind of image is taken."""
     picked: list[Stack] = []
     for name in wanted:
         own = [stack for stack in stacks if name in (str(stack.first.series.number), stack.first.series.uid)]
         if not own:
-            numbers = sorted({stack.first.series.number or 0 for stack in stacks})
-            raise InputError(
-                f"--series has {name!r}, but the series with MR images are {listed(numbers, most=30) or 'none'}. "
-                "Give series numbers, or one candidate's letter."
-            )
+            numbers = listed(sorted({stack.first.series.number or 0 for stack in stacks}), most=30) or "none"
+            text = f"There is no series {name!r}. Those with MR images are {numbers}. Give numbers, or one letter."
+            raise InputError(text, series=None)
         leaders = _leaders(sets_of([stack for stack in own if not stack.first.kind.exclusion] or own))
         picked += [stack for each in leaders for stack in each.stacks if stack not in picked]
         if len(leaders) > 1 or len({stack.first.series.study for stack in picked}) > 1:
-            found.problem = (
-                f"Series {name} holds several stacks, or belongs to several studies or another one. "
-                "Choose a candidate by its letter instead; `breastdce inspect` lists them."
-            )
-            return None
+            text = f"Series {name} holds several stacks, or belongs to several studies or another one. Give a letter."
+            return Pick(None, problem=Message(text, series=None))
+    notes = []
     for stack in picked:
         if stack.first.kind.exclusion:
-            found.notes.append(f"On request, {stack.first.series} is used, though it is {stack.first.kind.exclusion}.")
+            notes.append(f"On request, {stack.first.series} is used, though it is {stack.first.kind.exclusion}.")
         elif differing := difference(picked[0], stack):
-            found.notes.append(f"On request, {stack.first.series} is used, though its {differing} differs.")
-    return PhaseSet(picked, in_given_order=True)
+            notes.append(f"On request, {stack.first.series} is used, though its {differing} differs.")
+    return Pick(PhaseSet(picked, in_given_order=True), notes)
 
 
 def _labels(exams: dict[str, PhaseSet]) -> dict[str, str]:
@@ -141,33 +133,30 @@ def _labels(exams: dict[str, PhaseSet]) -> dict[str, str]:
     return labels
 
 
-def _options(labels: dict[str, str], most: int = 8) -> str:
+def _listed(labels: dict[str, str], most: int = 8) -> str:
     options = [f"{key}: {label}" for key, label in labels.items()]
     return "; ".join(options[:most] + [f"and {len(options) - most} more"] * (len(options) > most))
 
 
 def _no_exam(stacks: Sequence[Stack], sets: Sequence[PhaseSet]) -> str:
     if stacks and all(stack.first.kind.exclusion == "our own export" for stack in stacks):
-        return (
-            "The input holds only series that breastdce exported. Give the original study, or name them with --series."
-        )
+        text = "The input holds only series that breastdce exported. Give the original study, or name them."
+        return Message(text, series=None)
     if len(sets) == 1 and len(stacks) == 1:
         return (
             f"The input holds only one phase ({sets[0].first.series}), and motion correction needs at least two. "
             "Give the folder of the whole study."
         )
-    return (
-        "No dynamic series was found: no T1-weighted scan has more than one phase. `breastdce inspect` says why each "
-        "series was left out. Give the whole study, or name the phases' series with --series."
-    )
+    text = "No dynamic series was found: no T1-weighted scan has more than one phase. Give the whole study"
+    return Message(f"{text}, or name the phases' series.", series=None)
 
 
-def _reason(stack: Stack, chosen: PhaseSet | None, key: str, rival: PhaseSet | None) -> str:
+def _reason(stack: Stack, chosen: PhaseSet | None, key: str, exams: dict[str, PhaseSet]) -> str:
     if stack.first.kind.exclusion or chosen is None:
         return "only one phase, and no other series was acquired like it"
     if stack.first.series.study != chosen.first.series.study:
         return "of another patient or study"
-    if rival:
+    if rival := exams.get(key):
         ours = _drawbacks(chosen)
         drawback = next((text for text, value in _drawbacks(rival).items() if value > ours[text]), "it is a later echo")
         return f"part of candidate {key}; {drawback}"

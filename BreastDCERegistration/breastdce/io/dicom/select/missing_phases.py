@@ -11,7 +11,6 @@ from breastdce.io import names
 from breastdce.io.dicom.read.frames import NoFrames, Series
 from breastdce.io.dicom.select.volumes import DicomVolume, Stack
 from breastdce.io.files import File
-from breastdce.io.found import Found, counted
 
 SAME_SIZE = 0.1  # relative
 
@@ -25,41 +24,26 @@ def _is_related(series: Series, volumes: list[DicomVolume]) -> bool:
     )
 
 
-def weigh_near_misses(stacks: list[Stack], volumes: list[DicomVolume], found: Found) -> None:
-    """A single volume that belongs to the exam by name, but was acquired otherwise, may be its baseline."""
+def near_misses(stacks: list[Stack], volumes: list[DicomVolume]) -> list[Series]:
+    """Single volumes that belong to the exam by name, but were acquired otherwise. One may be its baseline."""
     used = {volume.stack for volume in volumes}
     others = [stack for stack in stacks if stack not in used and not stack.first.kind.exclusion]
-    alike = Counter((stack.first.kind, stack.first.protocol._replace(repetition_ms=None)) for stack in others)
-    for stack in others:
-        first = stack.first
-        alone = len(stack.volumes) == 1 and alike[first.kind, first.protocol._replace(repetition_ms=None)] == 1
-        if alone and first.series.description and _is_related(first.series, volumes):
-            found.baseline_in_doubt = True
-            found.notes.append(
-                f"A volume of {first.series} is named like the exam but was acquired otherwise, and was left out. "
-                "If it is a phase, list all the exam's series with --series."
-            )
+    scans = {stack: (stack.first.kind, stack.first.protocol._replace(repetition_ms=None)) for stack in others}
+    alike = Counter(scans.values())
+    alone = [stack.first.series for stack in others if len(stack.volumes) == alike[scans[stack]] == 1]
+    return [series for series in alone if series.description and _is_related(series, volumes)]
 
 
-def weigh_damage(others: Sequence[NoFrames], volumes: list[DicomVolume], found: Found) -> None:
-    """A lost slice shows as a gap. A lost phase shows only in that enough files to hold it could not be read."""
+def damage(others: Sequence[NoFrames], volumes: list[DicomVolume]) -> tuple[int, int, bool]:
+    """How many files are damaged, how many more only look like the exam's, and whether they could hold a phase.
+
+    A lost slice shows as a gap. A lost phase shows only in that enough files to hold it could not be read.
+    """
     files = [{frame.file for frame in volume.slices.values()} for volume in volumes]
     damaged = [each for each in others if each.damaged]
     disguised = _count_alike([each.unrecognised for each in others if each.unrecognised], files)
-    if not (damaged or disguised):
-        return
-    found.skipped_files -= disguised
-    unread = f"{counted(len(damaged) + disguised, 'DICOM file')} could not be read"
     suspects = disguised + sum(not each.series or _is_related(each.series, volumes) for each in damaged)
-    if found.problem:
-        found.problem += f" Also, {unread}."
-    elif any(suspects >= len(own) for own in files):
-        found.problem = (
-            f"{unread}, being truncated or damaged, and may hold a phase of the exam. "
-            "Export the study again, or remove what is damaged to go on without it."
-        )
-    else:
-        found.notes.append(f"{unread}, being truncated or damaged.")
+    return len(damaged), disguised, any(suspects >= len(own) for own in files)
 
 
 def _count_alike(strays: Sequence[File], phases: Sequence[set[File]]) -> int:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import datetime
-import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydicom import config
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom import Dataset, config
+from pydicom.charset import convert_encodings
+from pydicom.dataelem import RawDataElement
+from pydicom.dataset import FileMetaDataset
+from pydicom.tag import BaseTag
+from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from pydicom.valuerep import validate_value
 
 from breastdce import __version__
@@ -20,7 +23,7 @@ from breastdce.image.grid import Grid
 from breastdce.io.dicom.read.kinds import OUR_TOKEN
 from breastdce.io.dicom.read.tags import public
 
-IMPLEMENTATION_UID = "2.25.217413597386512097431928404862913550176"
+IMPLEMENTATION_UID = UID("2.25.217413597386512097431928404862913550176")
 RESAMPLING = ("113085", "Spatial resampling")
 SUBTRACTION = ("113062", "Pixel by pixel subtraction")
 PROJECTION = ("113078", "Maximum intensity projection")
@@ -31,10 +34,7 @@ _PRESENT_EVEN_IF_EMPTY = (
     "EchoTime EchoTrainLength SliceThickness"
 )
 _GATING = {"CG", "PPG"}  # scan options that would call for a TriggerTime
-_ITEM = b"\xfe\xff\x00\xe0"
 _LONGEST_TEXT = 0xFFFE
-
-Encoded = dict[int, bytes]  # data elements by tag
 
 
 @dataclass(frozen=True)
@@ -69,32 +69,33 @@ def new_uid() -> str:
 
 
 def write_series(series: DerivedSeries, volumes: Iterable[DerivedVolume], folder: Path) -> int:
-    """Returns the number of files. What does not change from slice to slice is encoded once."""
+    """Returns the number of files."""
     folder.mkdir()
     of_series, count = _of_series(series), 0
     for volume in volumes:
-        shared = _inherited(volume.header) | of_series | _of_volume(volume)
+        image = _inherited(volume.header)
+        for keyword, value in (of_series | _of_volume(volume)).items():
+            setattr(image, keyword, value)
+        meta = image.file_meta = FileMetaDataset()
+        meta.TransferSyntaxUID, meta.ImplementationClassUID = ExplicitVRLittleEndian, IMPLEMENTATION_UID
         for k, sources in enumerate(volume.sources):
             count += 1
-            instance_uid, position_lps = new_uid(), volume.grid.index_to_lps([k, 0, 0])
-            elements = shared | _encoded(
-                SOPInstanceUID=instance_uid,
-                InstanceNumber=count,
-                PixelData=volume.values[k].tobytes(),
-                ImagePositionPatient=_decimals(position_lps),
-                SliceLocation=_decimals([position_lps @ volume.grid.axes_lps[:, 0]]),
-                **({"SourceImageSequence": [_reference(source) for source in sources]} if sources else {}),
-            )
-            with (folder / f"{count:04}.dcm").open("xb") as file:
-                file.writelines([_file_header(instance_uid), _joined(elements)])
+            position_lps = volume.grid.index_to_lps([k, 0, 0])
+            image.SOPInstanceUID, image.InstanceNumber = new_uid(), count
+            image.ImagePositionPatient = _decimals(position_lps)
+            image.SliceLocation = _decimals([position_lps @ volume.grid.axes_lps[:, 0]])
+            image.add_new("PixelData", "OW", volume.values[k].tobytes())
+            if sources:
+                image.SourceImageSequence = [_reference(source) for source in sources]
+            image.save_as(folder / f"{count:04}.dcm", enforce_file_format=True)
     return count
 
 
-def _of_series(series: DerivedSeries) -> Encoded:
+def _of_series(series: DerivedSeries) -> dict[str, Any]:
     now = datetime.datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
     low, high = series.window
-    return _encoded(
+    return dict(
         ImageType=["DERIVED", "SECONDARY", series.image_type, OUR_TOKEN, *["UNRELIABLE"] * series.unreliable],
         SOPClassUID=MRImageStorage,
         Modality="MR",
@@ -116,9 +117,9 @@ def _of_series(series: DerivedSeries) -> Encoded:
     )
 
 
-def _of_volume(volume: DerivedVolume) -> Encoded:
+def _of_volume(volume: DerivedVolume) -> dict[str, Any]:
     grid = volume.grid
-    return _encoded(
+    return dict(
         TemporalPositionIdentifier=volume.phase + 1,
         AcquisitionNumber=volume.phase + 1,
         ImageComments=volume.comment,
@@ -136,7 +137,7 @@ def _of_volume(volume: DerivedVolume) -> Encoded:
     )
 
 
-def _inherited(source: Mapping[str, str]) -> Encoded:
+def _inherited(source: Mapping[str, str]) -> Dataset:
     """The source's bytes, so that names match to the letter, with the conditions of the MR modules met."""
     header = dict.fromkeys(_PRESENT_EVEN_IF_EMPTY.split(), "") | {k: v for k, v in source.items() if _is_valid(k, v)}
     scanning = [word for word in header.get("ScanningSequence", "").split("\\") if word in ("SE", "IR", "GR", "EP")]
@@ -153,7 +154,13 @@ def _inherited(source: Mapping[str, str]) -> Encoded:
         header["Laterality"] = side if side in ("L", "R") else ""
     if "DeidentificationMethod" not in header:
         header.pop("PatientIdentityRemoved", None)
-    return _encoded(**header)
+    image = Dataset()
+    for keyword, text in header.items():
+        (tag, vr), value = public(keyword), text.encode("latin-1", "replace")[:_LONGEST_TEXT]
+        value += (b"\0" if vr == "UI" else b" ") * (len(value) % 2)
+        image[tag] = RawDataElement(BaseTag(tag), vr, len(value), value, 0, False, True)
+    image.set_original_encoding(False, True, convert_encodings(image.get("SpecificCharacterSet")))
+    return image
 
 
 def _is_valid(keyword: str, text: str) -> bool:
@@ -167,52 +174,19 @@ def _is_valid(keyword: str, text: str) -> bool:
     return bool(text)
 
 
-def _file_header(instance_uid: str) -> bytes:
-    meta = _joined(
-        _encoded(
-            FileMetaInformationVersion=b"\0\1",
-            MediaStorageSOPClassUID=MRImageStorage,
-            MediaStorageSOPInstanceUID=instance_uid,
-            TransferSyntaxUID=ExplicitVRLittleEndian,
-            ImplementationClassUID=IMPLEMENTATION_UID,
-        )
-    )
-    return bytes(128) + b"DICM" + _joined(_encoded(FileMetaInformationGroupLength=len(meta))) + meta
+def _reference(source: SourceSlice) -> Dataset:
+    item = Dataset()
+    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = source.class_uid, source.instance_uid
+    item.PurposeOfReferenceCodeSequence = [_code(*_SOURCE_IMAGE)]
+    if source.frame_number:
+        item.ReferencedFrameNumber = source.frame_number
+    return item
 
 
-def _reference(source: SourceSlice) -> Encoded:
-    return _encoded(
-        ReferencedSOPClassUID=source.class_uid,
-        ReferencedSOPInstanceUID=source.instance_uid,
-        PurposeOfReferenceCodeSequence=[_code(*_SOURCE_IMAGE)],
-        **({"ReferencedFrameNumber": source.frame_number} if source.frame_number else {}),
-    )
-
-
-def _code(value: str, meaning: str) -> Encoded:
-    return _encoded(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning)
-
-
-def _encoded(**values: Any) -> Encoded:
-    """Elements in Explicit VR Little Endian (PS3.5, 7.1.2). As bytes, they can be reused from file to file."""
-    elements = {}
-    for keyword, value in values.items():
-        tag, vr = public(keyword)
-        vr = vr[-2:]  # "OB or OW" for pixels, which here have 16 bits
-        if vr == "SQ":
-            value = b"".join(_ITEM + struct.pack("<I", len(item)) + item for item in map(_joined, value))
-        elif vr in ("US", "UL"):
-            value = struct.pack("<H" if vr == "US" else "<I", value)
-        elif vr not in ("OB", "OW"):
-            value = ("\\".join(value) if isinstance(value, list) else str(value)).encode("latin-1", "replace")
-            value = value[:_LONGEST_TEXT] + (b"\0" if vr == "UI" else b" ") * (len(value[:_LONGEST_TEXT]) % 2)
-        layout = "<HH2s2xI" if vr in ("SQ", "OB", "OW") else "<HH2sH"
-        elements[tag] = struct.pack(layout, tag >> 16, tag & 0xFFFF, vr.encode(), len(value)) + value
-    return elements
-
-
-def _joined(elements: Encoded) -> bytes:
-    return b"".join(elements[tag] for tag in sorted(elements))
+def _code(value: str, meaning: str) -> Dataset:
+    item = Dataset()
+    item.CodeValue, item.CodingSchemeDesignator, item.CodeMeaning = value, "DCM", meaning
+    return item
 
 
 def _decimals(values: Iterable[float]) -> list[str]:

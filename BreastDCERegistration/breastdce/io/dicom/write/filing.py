@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce._runtime.paths import Paths
 from breastdce.errors import InputError
 from breastdce.exam import DicomSource, Exam
 from breastdce.image.grid import Grid
@@ -18,7 +19,7 @@ from breastdce.io.dicom.read.sources import OF_STUDY, dicom_source, tags_of
 from breastdce.io.dicom.read.times import DAY_S, clock_s, date_of
 from breastdce.io.dicom.study import last_series_number, scan
 from breastdce.io.dicom.write.derived import new_uid
-from breastdce.io.files import Paths, list_files
+from breastdce.io.files import list_files
 from breastdce.io.reading import read_exam
 from breastdce.progress import Progress
 
@@ -44,13 +45,14 @@ def study_identity(study: Paths | None) -> DicomSource:
     if study is None:
         raise InputError(
             "The exam was not read from DICOM, so the export has no patient or study to belong to. "
-            "Name the DICOM study with --dicom-study."
+            "Name the DICOM study.",
+            study=None,
         )
     with ExitStack() as open_zips, quietly():
         frames, others = scan(list_files(study, open_zips).files, Progress())
         count = len({frame.series.study for frame in frames})
         if count != 1:
-            raise InputError(f"--dicom-study holds MR images of {count} studies. Give the folder of exactly one.")
+            raise InputError(f"The study's folder holds MR images of {count} studies. Give exactly one.", study=None)
         header = dicom_source(tags_of(frames[:1])[0], [], 0).header
     identity = {key: value for key, value in header.items() if key in OF_STUDY}
     return DicomSource(identity, (), last_series_number(frames, others, frames[0]))

@@ -1,0 +1,62 @@
+"""The Export section."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from BreastDCERegistrationLib.Panel import Controls
+from BreastDCERegistrationLib.Panel.State import State
+
+
+class ExportSection:
+    def __init__(self, state: State) -> None:
+        self.state, self.ui = state, state.ui
+        self.ui.reportButton.connect("clicked()", self.onReport)
+        self.ui.tablesButton.connect("clicked()", lambda: self.toNewFolder("tables"))
+        self.ui.folderButton.connect("clicked()", lambda: self.toNewFolder("results"))
+        self.ui.dicomButton.connect("clicked()", lambda: self.toNewFolder("dicom"))
+        self.clear()
+
+    def clear(self) -> None:
+        Controls.say(self.ui.exportLabel, "")
+
+    def onReport(self) -> None:
+        if path := qt.QFileDialog.getSaveFileName(self.ui.exportSection, _("Save the report"), "report.html", "*.html"):
+            page = Path(f"{path}.html")  # not every system's dialog adds the ending
+            self._export("report", Path(path) if Path(path).suffix or page.exists() else page)
+
+    def toNewFolder(self, what: str) -> None:
+        """Make a new folder inside the one that the user picks, so that nothing is ever replaced."""
+        if parent := self._askForFolder(_("Choose where to save")):
+            target, number = Path(parent, f"BreastDCE {what}"), 1
+            while target.exists():
+                number += 1
+                target = target.with_name(f"BreastDCE {what} {number}")
+            self._export(what, target)
+
+    def _askForFolder(self, caption: str) -> str:
+        return qt.QFileDialog.getExistingDirectory(self.ui.exportSection, caption)
+
+    def _export(self, what: str, target: Path) -> None:
+        ui, state = self.ui, self.state
+        if not state.review:
+            return
+        outputs = state.review.outputs
+        options: dict[str, Any] = {
+            "identify": ui.identifyCheck.checked,
+            "includeUnreliable": ui.unreliableCheck.checked,
+        }
+        if state.logic.needsStudy(outputs, what, options["identify"]):
+            options["study"] = self._askForFolder(
+                _("The scene does not hold the patient's details. Choose the DICOM study of this result")
+                if outputs.isFromDicom
+                else _("The exam did not come from DICOM. Choose the study to file it under")
+            )
+            if not options["study"]:
+                return
+        steps = state.logic.exporting(outputs, what, target, state.measurement, **options)
+        state.run(steps, ui.exportLabel, lambda message: Controls.say(ui.exportLabel, message))

@@ -1,0 +1,103 @@
+"""What the panel asks of the child process. Each request is typed with its reply.
+
+They are pickled, which is safe since both ends are ours and the work folder is private. Images go beside them.
+"""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import SimpleITK as sitk
+
+from breastdce import Exam, Settings
+from breastdce.analysis import AnalysisSettings, Selection
+from breastdce.facade import Grid, Inspection, Listed
+
+Reply = TypeVar("Reply")
+
+REQUEST, REPLY = "request.pickle", "reply.pickle"
+BEFORE, AFTER = SIDES = ("Before", "After")
+
+
+def send(message: object, path: Path) -> None:
+    path.write_bytes(pickle.dumps(message, protocol=4))  # the one in which different numpys agree
+
+
+def receive(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
+
+
+def imageFile(folder: Path, role: str, phase: int) -> Path:
+    return folder / f"{role}{phase}.npy"
+
+
+@dataclass(frozen=True)
+class FileInput:
+    """The arguments of `read_exam`."""
+
+    paths: list[str]
+    series: Listed = None
+    drop: Listed = ()
+    times_s: Listed = None
+    fill_missing: bool = False
+    has_baseline: bool | None = None
+
+    @property
+    def name(self) -> str:
+        return Path(self.paths[0]).name * (len(self.paths) == 1)
+
+
+@dataclass(frozen=True)
+class SentExam:
+    """Its images have the role "Input"."""
+
+    exam: Exam
+    grids: Sequence[Grid]
+    dicomFiles: Sequence[Sequence[str]]
+    statedBaseline: bool | None
+    presumedBaseline: bool | None
+
+
+class Request(Generic[Reply]):
+    pass
+
+
+class Compile(Request[None]):
+    pass
+
+
+@dataclass(frozen=True)
+class Inspect(Request[Inspection]):
+    source: FileInput
+
+
+@dataclass(frozen=True)
+class Correct(Request[tuple[bytes, Exam]]):
+    """The reply is the packed record, and the exam with its identity but no images."""
+
+    source: FileInput | SentExam
+    settings: Settings
+    region: sitk.Image | None
+
+
+@dataclass(frozen=True)
+class Analyse(Request[bytes]):
+    record: bytes
+    timesS: Sequence[float] | None
+    settings: AnalysisSettings
+
+
+@dataclass(frozen=True)
+class Export(Request[None]):
+    record: bytes
+    what: str
+    target: Path
+    traced: Selection | None
+    tumour: Selection | None
+    identify: bool
+    includeUnreliable: bool
+    study: Sequence[str]
+    known: Exam | None  # with the patient's identity
+    findIdentity: bool  # in `study`

@@ -1,0 +1,1 @@
+"""The child process that runs the engine, and the messages to it."""

@@ -1,0 +1,67 @@
+"""The one module through which a host program, such as Slicer, uses more of the engine than its public names.
+
+The host holds the images itself, and a `Record` of the rest. All this needs only numpy, scipy, SimpleITK and pydicom.
+"""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from breastdce._runtime.limits import check_phase_count
+from breastdce.analysis import Analysis
+from breastdce.analysis.tissue import Breast
+from breastdce.correction.result import Correction
+from breastdce.correction.verdict import Verdict
+from breastdce.errors import InputError, OutputError, SettingsError, worded
+from breastdce.exam import Exam, PhaseSource, Study
+from breastdce.image.grid import Grid
+from breastdce.image.map import MAP_VOXEL_MM, Map
+from breastdce.image.placement import overlap
+from breastdce.io import Inspection, inspect, names, phase_rules
+from breastdce.io.dicom.identity import with_identity, without_identity
+from breastdce.io.dicom.read.sources import describe_volumes, export_sources
+from breastdce.io.dicom.read.times import date_of
+from breastdce.io.options import Listed, typed_times
+from breastdce.io.signal import presumed_baseline, with_signal_checked
+from breastdce.output.record import Record, read_record, write_record
+from breastdce.progress import Progress, ProgressCallback
+from breastdce.settings import METHODS, PAPERS
+from breastdce.settings.fields import Group
+
+
+def checked_exam(exam: Exam, files: Sequence[Sequence[str]], stated: bool | None, presumed: bool | None) -> Exam:
+    """Phases that the host has loaded, as `read_exam` would give them. `files` are the DICOM files of each, or none."""
+    with suppress(InputError):  # only an export needs the files, and it will ask for them
+        exam = replace(exam, dicom=export_sources(files))
+    return with_signal_checked(exam, range(len(exam.phases)), stated, presumed)
+
+
+def record_of(correction: Correction, analysis: Analysis) -> Record:
+    masks = map(correction.acquired_valid, range(len(correction.phases)))
+    return Record(correction, analysis, [None if mask is None else np.packbits(mask) for mask in masks])
+
+
+def packed(record: Record) -> bytes:
+    """Without the patient's identity."""
+    correction, file = replace(record.correction, exam=without_identity(record.correction.exam)), io.BytesIO()
+    write_record(replace(record, correction=correction), file)
+    return file.getvalue()
+
+
+def unpacked(content: bytes) -> Record:
+    return read_record(io.BytesIO(content))
+
+
+def restored(record: Record, exam: Exam, acquired: Sequence[np.ndarray], corrected: Sequence[np.ndarray]) -> Correction:
+    """The correction of `exam`, with its images again. In an acquired phase, a voxel with no data becomes NaN."""
+    grid, originals = record.correction.grid, []
+    for values, bits in zip(acquired, record.acquired_valid, strict=True):
+        if bits is not None:
+            valid = np.unpackbits(bits, count=values.size).view(bool).reshape(values.shape)
+            values = np.where(valid, values.astype(np.float32), np.float32("nan"))
+        originals.append(grid.image(values))
+    phases = list(map(grid.image, corrected))
+    return replace(record.correction, original=replace(exam, phases=originals), exam=replace(exam, phases=phases))
