@@ -3,8 +3,6 @@
 A method whose name ends in "ing" returns the steps of a task, for `Tasks.Runner`. Its namesake blocks until the end.
 """
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

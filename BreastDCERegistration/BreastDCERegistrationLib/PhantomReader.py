@@ -1,7 +1,5 @@
 """The phantom as a kind of file, because Sample Data's `downloadSample` can only load files. It holds the seed."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

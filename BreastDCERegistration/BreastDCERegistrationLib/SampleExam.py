@@ -1,7 +1,5 @@
 """The phantom, as an entry in the Sample Data module."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import SimpleITK as sitk

@@ -1,7 +1,5 @@
 """The self-test behind Reload and Test, and ctest."""
 
-from __future__ import annotations
-
 import numpy as np
 import slicer
 from slicer.i18n import tr as _

@@ -1,7 +1,5 @@
 """What goes on for as long as Slicer runs, whichever module is open. It imports the engine only when it has to."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any

@@ -1,7 +1,5 @@
 """An exam: its phases, their times, and where they came from."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One exam, from its files to a complete result folder."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time

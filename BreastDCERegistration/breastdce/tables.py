@@ -1,7 +1,5 @@
 """Tables, and writing them as CSV that a spreadsheet opens safely."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Compiling the kernels, which happens once after installing. numba and the engine are imported only when needed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache

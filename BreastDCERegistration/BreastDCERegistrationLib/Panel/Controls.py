@@ -1,7 +1,5 @@
 """Filling the panel's lists, tables and labels. Text from headers and node names is always shown as plain text."""
 
-from __future__ import annotations
-
 import html
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The Exam section: where the phases come from, which they are, and why the rest was left out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import ctk

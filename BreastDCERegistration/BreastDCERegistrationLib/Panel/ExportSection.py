@@ -1,7 +1,5 @@
 """The Export section."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The sections Enhancing regions and Measure."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import qt

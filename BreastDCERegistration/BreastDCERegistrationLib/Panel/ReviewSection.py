@@ -1,7 +1,5 @@
 """The Review section: the verdicts, and what the two views show."""
 
-from __future__ import annotations
-
 import qt
 import slicer
 from slicer.i18n import tr as _

@@ -1,7 +1,5 @@
 """A control for each of the engine's settings, built from their own descriptions, ranges and defaults."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """The exams in the scene: which volumes, sequences and results belong together, and whose they are."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The two kinds of input: phases that are loaded in the scene, and files that the engine reads."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Handing a run's images to the child process, and turning what comes back into nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

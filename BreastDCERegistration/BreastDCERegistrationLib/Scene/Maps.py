@@ -1,7 +1,5 @@
 """Volumes and arrows derived from a run. Each function returns its node, and makes it when it is first asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import wraps
 from typing import Any

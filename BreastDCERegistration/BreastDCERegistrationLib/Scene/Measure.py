@@ -1,7 +1,5 @@
 """Curves and tumour volume at a place, before and after correction."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Between Slicer's nodes, which are in RAS, and the engine's arrays and grids, which are in LPS."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the user has chosen on the panel, kept in the parameter node so that it is saved with the scene."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Hashable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What the scene says about volumes and frames that could be phases, and which of them are the obvious choice."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Windows, colours and legends."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

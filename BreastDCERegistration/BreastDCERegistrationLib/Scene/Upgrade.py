@@ -1,7 +1,5 @@
 """Bringing the runs of a scene that an earlier release saved up to date, in memory. Its file is not touched."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import slicer

@@ -3,8 +3,6 @@
 The text is an attribute of the volume, so it follows the volume into any view and into a saved scene.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import slicer

@@ -1,7 +1,5 @@
 """One exam at a time: the panel, the views and what is drawn over them all turn to another exam together."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

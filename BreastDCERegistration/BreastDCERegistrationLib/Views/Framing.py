@@ -1,7 +1,5 @@
 """Keeping our views right as they appear and change size, which they do whenever a plot comes or goes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

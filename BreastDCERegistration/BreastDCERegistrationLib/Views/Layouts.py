@@ -1,7 +1,5 @@
 """The review layouts: before beside after, with a plot or a 3D view below when one is needed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the left and the right view hold, for each entry of the panel's Show list."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What is shown below the slices: curves, profiles, the consistency histogram, and surfaces in 3D."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The engine's packages, in a folder of their own that only the child process reads."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

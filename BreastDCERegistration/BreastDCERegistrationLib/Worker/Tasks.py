@@ -4,8 +4,6 @@ Slicer's Python threads starve while the window idles, so heavy work runs in a c
 steps. Closing a generator cancels it, and its `finally` blocks clean up.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -5,8 +5,6 @@ serial and are spread over the cores by `threads.in_parallel`: that compiles sev
 parallel loops, and is safe to call from several threads and after a fork.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

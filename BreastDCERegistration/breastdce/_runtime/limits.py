@@ -1,7 +1,5 @@
 """The largest input that is accepted, and whether a job fits in this computer's memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path

@@ -4,8 +4,6 @@ Kernels and BLAS calls release the interpreter lock, so plain threads run them s
 into the same pieces, whatever the number of threads, so results do not depend on the machine's core count.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator

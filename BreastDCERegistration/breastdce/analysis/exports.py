@@ -1,7 +1,5 @@
 """An analysis as images, tables and plain figures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any

@@ -1,7 +1,5 @@
 """What an analysis finds. It holds no images, so it is small enough to store and to pass between processes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 

@@ -1,7 +1,5 @@
 """A correction's phases as arrays, before and after."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal
 

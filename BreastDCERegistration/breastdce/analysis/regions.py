@@ -6,8 +6,6 @@ count where they lie more densely than in any vessel, which parts a mass from th
 form a small focus that stands alone. What counts gets its outline from the image's own voxels.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Time-intensity curves."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

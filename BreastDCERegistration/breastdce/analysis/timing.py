@@ -1,7 +1,5 @@
 """Which phases are the early and the late one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Functional tumour volume (FTV), by the rule of the I-SPY trials."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

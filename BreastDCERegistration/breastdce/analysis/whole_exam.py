@@ -1,7 +1,5 @@
 """The analysis of a whole corrected exam."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

@@ -8,8 +8,6 @@ breast, an implant included, is kept.
 Inside this module, arrays are turned to `[z, x, y]`: the last axis runs from the front of the patient to the back.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -1,7 +1,5 @@
 """Running tasks on Dask: on a local cluster that fits this machine, or on the user's own."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections import Counter

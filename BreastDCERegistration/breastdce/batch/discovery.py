@@ -4,8 +4,6 @@ DICOM files belong together if they are of one study, however they are spread ov
 belong together only within a folder, by the rule that `read_exam` applies to their names.
 """
 
-from __future__ import annotations
-
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """One exam of a cohort: where it is, where its results go, and what they were made from."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

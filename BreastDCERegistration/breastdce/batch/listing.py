@@ -1,7 +1,5 @@
 """A cohort given as a CSV list."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

@@ -1,7 +1,5 @@
 """The batch itself: find the exams, skip those that are done, run the rest, and keep the tables up to date."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Generator, Sequence

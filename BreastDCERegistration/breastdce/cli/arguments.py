@@ -1,7 +1,5 @@
 """The options that several commands share, and their way into `JobOptions`."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

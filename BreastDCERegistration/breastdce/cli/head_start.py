@@ -3,8 +3,6 @@
 It changes the whole process, so it belongs to the command and not to `run_batch`.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

@@ -5,8 +5,6 @@ factor B(x + u) / B(x), which would be read as uptake. Only that ratio is undone
 intensity scale, and where nothing moved nothing changes.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg, ndimage
 

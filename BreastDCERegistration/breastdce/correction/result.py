@@ -1,7 +1,5 @@
 """What a correction returns. Full-size maps are made when asked for, so a long series stays small."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

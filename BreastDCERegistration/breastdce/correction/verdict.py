@@ -1,7 +1,5 @@
 """What is said about each corrected phase."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Correcting a whole exam: register each phase to the reference, judge the result, and resample once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

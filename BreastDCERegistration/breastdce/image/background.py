@@ -1,7 +1,5 @@
 """What earlier processing has done to the background of an exam: shifted it below zero, or blanked it."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Cubic B-spline interpolation of an image (Unser, Aldroubi and Eden 1993), with the image mirrored at its borders."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

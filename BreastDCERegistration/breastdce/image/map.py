@@ -1,7 +1,5 @@
 """Smooth values that are kept on a coarse grid, and made full-size when asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

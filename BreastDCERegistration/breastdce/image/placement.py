@@ -1,7 +1,5 @@
 """Checking where headers put their voxels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Operations that act on one axis at a time, written as three small matrices and run by BLAS."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache

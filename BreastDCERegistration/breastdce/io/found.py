@@ -1,7 +1,5 @@
 """What the headers of an input say, in the same form for every format, before any phase is loaded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What `inspect` reports. It is for the screen: labels can hold file names, and candidates a patient's ID."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from breastdce.exam import Study

@@ -1,7 +1,5 @@
 """What a series description or a file name says about a phase."""
 
-from __future__ import annotations
-
 import re
 
 BEFORE_CONTRAST = {"pre", "precontrast", "precon", "pregad", "baseline", "native", "nativ", "unenhanced"}

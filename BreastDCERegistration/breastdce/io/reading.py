@@ -1,7 +1,5 @@
 """From paths to an exam: find the phases by their headers, apply the user's options, then load the voxels."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Checks on the voxels of an exam that has just been read, and whether its first phase is pre-contrast."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """maps/ and tables/."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

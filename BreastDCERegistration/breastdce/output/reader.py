@@ -1,7 +1,5 @@
 """Opening a result folder again. This needs numpy, scipy and SimpleITK alone, so Slicer's panel can call it."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import shutil

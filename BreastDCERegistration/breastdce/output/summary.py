@@ -1,7 +1,5 @@
 """summary.json: what was done and found. It holds no name, ID or source path."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import asdict

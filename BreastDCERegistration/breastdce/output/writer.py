@@ -1,7 +1,5 @@
 """Writing the phases and their transforms. ITK's own writers are not used: they say nothing when the disk is full."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 

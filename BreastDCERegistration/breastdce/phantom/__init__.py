@@ -3,8 +3,6 @@
 It needs numpy, scipy and SimpleITK alone, so that Slicer's own process can make it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any

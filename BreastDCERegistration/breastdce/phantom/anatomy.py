@@ -4,8 +4,6 @@ Tissue is computed at any point rather than resampled from a picture, so a moved
 still one. Points are float32 arrays shaped `(3, n)`, in LPS millimetres.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

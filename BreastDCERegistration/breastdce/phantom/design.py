@@ -1,7 +1,5 @@
 """What can be chosen about a phantom, and the grid and times that follow from it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -4,8 +4,6 @@ Each step moves tissue along lines or circles on which its own size is constant.
 folds, and is undone exactly by the same step with the opposite sign.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Imaging the phantom. What the scanner adds stays put while the tissue moves through it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

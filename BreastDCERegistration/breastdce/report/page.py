@@ -1,7 +1,5 @@
 """report.html: one page that needs no other file. The template escapes all text, so headers cannot inject markup."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from functools import cache

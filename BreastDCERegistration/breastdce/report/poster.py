@@ -1,7 +1,5 @@
 """One PNG that shows what the correction did."""
 
-from __future__ import annotations
-
 import os
 
 from PIL import Image, ImageDraw, ImageFont

@@ -1,7 +1,5 @@
 """Choosing what the pictures of an exam show: which slice, which part of it, and at which window."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

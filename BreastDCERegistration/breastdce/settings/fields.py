@@ -1,7 +1,5 @@
 """Settings that describe and check themselves, so that the command line and the panel need no lists of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """The guard that keeps a field from folding tissue over itself."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

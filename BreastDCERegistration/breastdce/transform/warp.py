@@ -1,7 +1,5 @@
 """Reading an image at displaced positions: `warped(x) = moving(x + u(x))`."""
 
-from __future__ import annotations
-
 from weakref import WeakKeyDictionary
 
 import numpy as np

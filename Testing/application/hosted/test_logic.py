@@ -16,6 +16,7 @@ from slicer.util import arrayFromVolume
 
 from breastdce import BreastDCEError, Settings
 from breastdce.image.grid import Grid
+from breastdce.io import inspect
 from BreastDCERegistrationLib import SampleExam
 from BreastDCERegistrationLib.Scene import Nodes
 from BreastDCERegistrationLib.Scene.Inputs import inputsFrom
@@ -154,7 +155,7 @@ def test_a_multi_volume_gives_one_phase_for_each_component(logic, tmp_path):
     loaded = inputsFrom(node)
     assert loaded.timesS == [0, 90, 450] and loaded.index.values == ["0.0", "90.0", "450.0"]
     list(loaded.send(tmp_path))
-    assert_array_equal(np.load(tmp_path / "Input2.npz")["array_3"], frames[2])
+    assert_array_equal(np.load(tmp_path / "Input2.npy"), frames[2])
 
 
 @pytest.mark.parametrize(("values", "unit"), [([0, 1, 2], "s"), ([0, 90, 180], ""), ([0, 90, 180], "degrees")])
@@ -226,3 +227,22 @@ def test_a_single_slice_with_a_later_reference_can_be_reviewed(logic):
 
 def test_ctest_finds_the_self_test():
     assert unittest.TestLoader().loadTestsFromName("BreastDCERegistration").countTestCases() == 1
+
+
+def test_slicer_moves_tissue_as_we_do_with_a_linear_spline(logic):
+    settings = Settings(method="deenhance").changed({"deenhance.degree": 1})
+    outputs = logic.process(studies.volumes(), settings=settings)
+    motion, transform = outputs.correction.phases[2].motion, outputs.transformNodes[1].GetTransformFromParent()
+    voxels = np.argwhere(studies.phantom().labels > 0)[::20]
+    points = Nodes.flipped(motion.grid.index_to_lps(voxels))
+    ours = Nodes.flipped(motion.on(motion.grid)[:, *voxels.T].T @ motion.grid.axes_lps.T)
+    assert_allclose([transform.TransformPoint(point) for point in points], points + ours, atol=0.05)
+
+
+def test_nodes_and_files_of_the_same_names_give_the_same_phases(logic, tmp_path):
+    names = ["t2", "t1", "t0", "t1 voi", "scout"]
+    for name, image in zip(names, [*studies.phantom().exam.phases[::-1], *studies.phantom().exam.phases], strict=False):
+        sitk.WriteImage(image, path := tmp_path / f"{name}.nii")
+        slicer.modules.volumes.logic().AddArchetypeVolume(str(path), name)
+    assert [f"{phase.name}.nii" for phase in logic.parameters.inputs().phases] == ["t0.nii", "t1.nii", "t2.nii"]
+    assert [phase.label for phase in inspect(tmp_path).phases] == ["t0.nii", "t1.nii", "t2.nii"]

@@ -1,7 +1,5 @@
 """The maps that a verdict rests on, in a coarse box round the breasts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

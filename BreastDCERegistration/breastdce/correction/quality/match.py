@@ -12,8 +12,6 @@ Let f and m be that detail in the fixed and the moved image, <> a Gaussian windo
     proven shift sqrt(|d|^2 - 4 var(d)), the larger of two windows' estimates
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

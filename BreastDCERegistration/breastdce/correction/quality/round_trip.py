@@ -1,7 +1,5 @@
 """The consistency of a forward and a backward registration (Hayton 1999, section 9.3)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce.anatomy.region import BreastRegion

@@ -1,7 +1,5 @@
 """From the evidence to a verdict. The limits were set on seed 0 of benchmarks/verdicts.py, with all three methods."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple

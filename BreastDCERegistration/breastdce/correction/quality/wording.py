@@ -1,7 +1,5 @@
 """Places and figures in a reader's words."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

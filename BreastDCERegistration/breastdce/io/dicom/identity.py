@@ -1,7 +1,5 @@
 """Taking the patient out of an exam that is to be stored, and finding her again in the study's own files."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Turning the chosen volumes into images, on one intensity scale."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """From the files of a study to its dynamic exam."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

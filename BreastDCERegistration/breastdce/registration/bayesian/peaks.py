@@ -5,8 +5,6 @@ around that candidate. Its peak gives the fraction of a voxel, and its curvature
 that a node on a straight edge speaks only about motion across the edge. No image is differentiated.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce.registration.bayesian.lattice import Lattice

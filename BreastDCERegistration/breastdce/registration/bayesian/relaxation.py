@@ -3,8 +3,6 @@
 Arrays are shaped `(*candidates, *nodes)` and hold natural logarithms.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce._runtime.threads import in_parallel, slabs

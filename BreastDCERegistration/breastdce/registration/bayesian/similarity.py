@@ -4,8 +4,6 @@ The kernels see flat arrays and lists of offsets, so a slice and a volume are th
 the part of the moving image that its window can reach.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import xlogy
 

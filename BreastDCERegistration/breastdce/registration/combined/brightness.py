@@ -1,7 +1,5 @@
 """How the brightness of two images compares, cell by cell."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce.registration.combined.cells import Cells, Moments

@@ -1,7 +1,5 @@
 """Sums over small cells of voxels, which hold all that the uptake model needs from two images."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The prior that tissue keeps its volume, and that enhancing tissue changes only as its surroundings do."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce.image.map import Map

@@ -1,7 +1,5 @@
 """The default method: Hayton's search to capture the motion, then a de-enhanced fit to a fraction of a voxel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 

@@ -1,7 +1,5 @@
 """The prior that motion is smooth, stiff where the motion found so far is plain and lax where it is not."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import lru_cache

@@ -13,8 +13,6 @@ a local mean, r the usual ratio of the images, n the noise's variance and v = DE
 Sums are kept for cells of about 2 x 2 x 2 voxels, so each step reads the voxels once.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce._runtime.threads import in_parallel, side_by_side, slabs

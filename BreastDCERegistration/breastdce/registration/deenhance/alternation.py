@@ -1,7 +1,5 @@
 """De-enhancing and registering in turn, at one resolution (Zheng 2007, section 2.4)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

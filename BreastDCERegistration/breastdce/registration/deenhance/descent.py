@@ -1,7 +1,5 @@
 """The Gauss-Newton step that Zheng's two registrations, by NMI and by SSD, have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

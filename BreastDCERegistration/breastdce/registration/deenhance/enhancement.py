@@ -1,7 +1,5 @@
 """The enhancement map of Zheng 2007, sections 2.2 and 2.3."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Labelling a grid by alpha-expansion, with the energy of Zheng 2007, Eq 3 to 6."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

@@ -8,8 +8,6 @@ One tree grows from the source and one from the sink, along edges with capacity 
 sent from root to root. That fills some edges and so cuts branches off, whose orphans then look for new parents.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce._runtime.compiled import kernel

@@ -5,8 +5,6 @@ NMI at each voxel comes from the joint histogram, and the mean square of that gr
 step is then a least-squares problem, and a few of them do the work of hundreds of steps along the gradient.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 from scipy.special import entr

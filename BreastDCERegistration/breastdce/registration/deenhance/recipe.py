@@ -4,8 +4,6 @@ The paper warps the pre-contrast image I onto the post-contrast one J. Here the 
 the two it is, and the map lies on its grid.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The bending energy of a field (Hayton 1999, Eq 12), as a term for the solver."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the images say about the motion, as a term for the solver."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from breastdce._runtime.compiled import kernel

@@ -4,8 +4,6 @@ A method states its energy as a list of terms, each a quadratic about the curren
 step to their common minimum. For a term that is not truly quadratic, that is one Gauss-Newton step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from operator import methodcaller
 from typing import Protocol

@@ -1,7 +1,5 @@
 """The 2D images in a DICOM file, classic or Enhanced, described by their headers."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterator

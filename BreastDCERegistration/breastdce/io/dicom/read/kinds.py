@@ -1,7 +1,5 @@
 """What kind of image a frame is, and whether that kind can be a phase. Tokens are matched whole."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The stored pixels of frames."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections import defaultdict

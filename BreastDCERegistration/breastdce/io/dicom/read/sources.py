@@ -1,7 +1,5 @@
 """What the headers say about the study and each phase, for display and for the export."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The time stamps of a frame."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from functools import lru_cache

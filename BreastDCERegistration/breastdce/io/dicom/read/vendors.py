@@ -1,7 +1,5 @@
 """All that we know about particular makers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache, partial
 

@@ -1,7 +1,5 @@
 """Choosing the exam among the sets of phases, and saying why everything else was left out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

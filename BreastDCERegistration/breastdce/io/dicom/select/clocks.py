@@ -1,7 +1,5 @@
 """Putting the volumes of an exam in order, and timing them by the first clock that makes sense."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Whether something that was left out of the exam may be one of its phases."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

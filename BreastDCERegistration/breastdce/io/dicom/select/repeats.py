@@ -3,8 +3,6 @@
 Nothing is grouped by equal time stamps, which can differ on every slice, or by file name.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise

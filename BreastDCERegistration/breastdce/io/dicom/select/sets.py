@@ -1,7 +1,5 @@
 """Joining stacks into sets of phases. The same rule covers a series per phase, one series, and pre-contrast apart."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

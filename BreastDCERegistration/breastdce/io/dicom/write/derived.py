@@ -1,7 +1,5 @@
 """Writing one derived series as classic MR Image Storage, a file per slice (DICOM PS3.3, A.4)."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The study that an export is filed under, and each phase's place in it."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
