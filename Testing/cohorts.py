@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import write_nifti
 from breastdce.phantom import TINY, make_phantom
 
 

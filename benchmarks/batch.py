@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from breastdce._runtime.threads import thread_count
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import write_nifti
 from breastdce.phantom import TINY, make_phantom
 from breastdce.warmup import compile_all
 

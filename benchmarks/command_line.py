@@ -42,7 +42,7 @@ def start(scratch, _):
 
 
 def write_small_exams(folder):
-    from breastdce.io.volumes.nifti import write_nifti
+    from breastdce.io import write_nifti
     from breastdce.phantom import TINY, make_phantom
 
     for name, design in {"one slice": {"shape": (1, 112, 192)}, "30 tiny phases": TINY | {"phases": 30}}.items():
@@ -66,7 +66,7 @@ def real(scratch, _):
 def write_long_series(folder, count, pixel_type):
     import SimpleITK as sitk
 
-    from breastdce.io.volumes.nifti import write_nifti
+    from breastdce.io import write_nifti
     from breastdce.phantom import make_phantom
 
     phantom = make_phantom(shape=LONG_SHAPE, spacing_mm=(2.0, 0.8, 0.8), plane="sagittal", phases=6)

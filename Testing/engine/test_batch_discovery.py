@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from breastdce import BreastDCEError, JobOptions, read_exam
 from breastdce.batch.discovery import find_exams
+from breastdce.io import write_nifti
 from breastdce.io.files import RESULT_MARKER
-from breastdce.io.volumes.nifti import write_nifti
 from breastdce.output.layout import MANIFEST
 from cohorts import save_3d, save_4d
 from scanners import GRID, VALUES, Form, assert_known, images_of, save, write_study

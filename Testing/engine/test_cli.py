@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from breastdce import Settings, read_exam
 from breastdce.cli import main
 from breastdce.cli.arguments import job_options
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import write_nifti
 from breastdce.output import read_summary
 from cohorts import contents, save_3d, save_4d, tiny, with_hopeless_last_phase
 from scanners import Form, images_of, save, write_study

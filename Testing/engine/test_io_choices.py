@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from breastdce.errors import InputError
-from breastdce.io import read_exam
+from breastdce.io import read_exam, write_nifti
 from breastdce.io.options import ReadOptions
-from breastdce.io.volumes.nifti import write_nifti
 from scanners import GRID, VALUES, assert_known
 
 

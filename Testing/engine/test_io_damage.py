@@ -15,8 +15,7 @@ import SimpleITK as sitk
 
 from breastdce._runtime import limits
 from breastdce.errors import InputError
-from breastdce.io import inspect, read_exam
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import inspect, read_exam, write_nifti
 from scanners import GRID, SYNTAXES, VALUES, Form, assert_known, images_of, save, write_study
 
 TRIALS = 8

@@ -15,8 +15,7 @@ from scipy.spatial.transform import Rotation
 
 from breastdce.errors import InputError
 from breastdce.image.grid import Grid
-from breastdce.io import inspect, read_exam, read_image
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import inspect, read_exam, read_image, write_nifti
 from scanners import GRID, TIMES_S, VALUES, assert_known
 
 STEPS_LPS = (GRID.axes_lps * GRID.spacing_mm)[:, ::-1]  # columns i, j, k

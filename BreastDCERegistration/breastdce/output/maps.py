@@ -9,7 +9,7 @@ from breastdce import views
 from breastdce.analysis import Analysis, maps, tables
 from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.correction.result import Correction
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import write_nifti
 from breastdce.output import layout
 from breastdce.progress import Progress
 from breastdce.tables import write_csv

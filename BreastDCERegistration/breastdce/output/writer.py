@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from breastdce.correction.result import Correction
 from breastdce.exam import Study
 from breastdce.image.grid import Grid
-from breastdce.io.volumes.nifti import write_nifti
+from breastdce.io import write_nifti
 from breastdce.output import layout
 from breastdce.output.reader import PhaseFiles
 from breastdce.output.record import Record, write_record

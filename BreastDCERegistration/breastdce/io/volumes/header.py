@@ -36,7 +36,7 @@ def damage_explained() -> Iterator[None]:
     """Decompressors and parsers answer a damaged file with errors of every class."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, ImportError):
         raise
     except PermissionError as error:
         raise Unreadable("cannot be opened. Check its permissions.") from error

@@ -1,6 +1,7 @@
 """NIfTI through nibabel, with the geometry that ITK makes of the header.
 
 ITK itself reads no NIfTI-2, turns NaN into 0, and says nothing when a file is truncated or the disk is full.
+nibabel is imported late, because Slicer's own process has none.
 """
 
 import gzip
@@ -11,10 +12,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce._runtime import limits
 from breastdce._runtime.paths import PathLike
 from breastdce.image.grid import Grid
 from breastdce.image.placement import same_but_for_rounding, square_grid
@@ -46,6 +47,8 @@ def _opened(file: File) -> Iterator[Any]:
 
 
 def read_header(file: File) -> VolumeFile:
+    import nibabel
+
     with _opened(file) as stream:
         start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
     form: Any = nibabel.Nifti2Header if nibabel.Nifti2Header.may_contain_header(start) else nibabel.Nifti1Header
@@ -57,7 +60,7 @@ def read_header(file: File) -> VolumeFile:
         raise Unreadable(NOT_MAGNITUDE)
     if sum(count != 1 for count in sizes[3:]) > 1:
         raise Unreadable(TOO_MANY_AXES)
-    (grid, notes), count = _grid(header, sizes[:3]), math.prod(sizes[3:])
+    (grid, notes), count = _grid(header, nibabel.Nifti1Header(), sizes[:3]), math.prod(sizes[3:])
     slope, intercept = header.get_slope_inter()
     is_scaled = (slope, intercept) not in ((None, None), (1, 0))
 
@@ -78,10 +81,9 @@ def read_header(file: File) -> VolumeFile:
     return VolumeFile("NIfTI", grid, 4 if is_scaled else dtype.itemsize, count, volumes, times_s, notes)
 
 
-def _grid(header: Any, size_ijk: list[int]) -> tuple[Grid, list[str]]:
-    """ITK is shown a header with the geometry alone. Its choice between sform and qform is then Slicer's too."""
-    checked_grid(size_ijk, np.eye(3), np.zeros(3))
-    bare: Any = nibabel.Nifti1Header()
+def _grid(header: Any, bare: Any, size_ijk: list[int]) -> tuple[Grid, list[str]]:
+    """ITK is shown a `bare` NIfTI-1 header with the geometry alone. Its choice of sform or qform is Slicer's too."""
+    limits.check_grid(size_ijk[::-1])
     bare.set_data_shape(size_ijk)
     for name in (name for name in header if name.startswith(_GEOMETRY)):
         bare[name] = header[name]
@@ -105,6 +107,8 @@ def _grid(header: Any, size_ijk: list[int]) -> tuple[Grid, list[str]]:
 
 def write_nifti(image: sitk.Image, path: PathLike) -> None:
     """Write a 3D scalar image. A name that ends in `.gz` is compressed."""
+    import nibabel
+
     grid, values, to_lps = Grid.of(image), sitk.GetArrayViewFromImage(image), np.eye(4)
     to_lps[:3] = np.column_stack([(grid.axes_lps * grid.spacing_mm)[:, ::-1], grid.origin_lps])
     nifti: Any = nibabel.Nifti1Image(values.T, None, dtype=values.dtype)

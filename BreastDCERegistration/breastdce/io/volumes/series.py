@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +20,11 @@ from breastdce.io import names, phase_rules
 from breastdce.io.files import File, Listing
 from breastdce.io.found import Candidate, Found, FoundPhase, LeftOut, PhaseImages, counted, letter, size_text
 from breastdce.io.options import ReadOptions
+from breastdce.io.volumes import itk, nifti
 from breastdce.io.volumes.header import Unreadable, VolumeFile, damage_explained
 from breastdce.progress import Progress
 
-_READERS = dict.fromkeys([".nii", ".nii.gz"], "nifti") | dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], "itk")
+_READERS = dict.fromkeys([".nii", ".nii.gz"], nifti) | dict.fromkeys([".nrrd", ".nhdr", ".mha", ".mhd"], itk)
 MOST_LABELS = 8
 
 
@@ -35,9 +35,8 @@ def volume_suffix(name: str) -> str:
 
 def read_header(file: File) -> VolumeFile:
     """Raises `Unreadable`, or an `InputError` for a header that is past the limits."""
-    reader = import_module(f"{__package__}.{_READERS[volume_suffix(file.name)]}")  # Slicer's process has no nibabel
     with damage_explained():
-        header: VolumeFile = reader.read_header(file)
+        header = _READERS[volume_suffix(file.name)].read_header(file)
         if header.count < 1:
             raise ValueError("no volumes")
         limits.check_phase_count(max(header.count, 2))
