@@ -48,7 +48,10 @@ class ApplySection:
         ui.applyButton.enabled = not reason and not busy
 
     def onSetting(self, name: str, value: Any) -> None:
-        self.state.parameters.settings = self.state.parameters.settings.changed({name: value})
+        settings = self.state.parameters.settings
+        if name == "method" and settings.method in PAPERS and settings == Settings.paper(settings.method):
+            settings = Settings()  # one paper's 2D is not meant for another method
+        self.state.parameters.settings = settings.changed({name: value})
 
     def onPreset(self, preset: Any) -> None:
         self.state.parameters.settings = preset(method=self.state.parameters.settings.method)

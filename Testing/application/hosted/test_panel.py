@@ -120,6 +120,8 @@ def test_settings_start_at_the_engines_defaults_and_follow_the_method(panel):
     assert controls["reference"].value == 0
     ui.paperButton.click()
     assert panel.state.parameters.settings == Settings.paper("bayesian")
+    user.choose(ui.methodBox, "combined")
+    assert panel.state.parameters.settings == Settings()
 
 
 def test_a_study_folder_is_explained_chosen_from_and_corrected(panel, tmp_path):
