@@ -20,7 +20,8 @@ from breastdce.correction.whole_exam import check_phases, correct
 from breastdce.errors import InputError, OutputError, SettingsError
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
-from breastdce.io.dicom_export import check_exportable, write_dicom
+from breastdce.io.dicom.write.filing import own_sources
+from breastdce.io.dicom_export import write_dicom
 from breastdce.options import JobOptions, Mask
 from breastdce.output import layout, maps, writer
 from breastdce.output.folder import staged
@@ -140,7 +141,7 @@ def _checked_places(exam: Exam, options: JobOptions, staging: Path) -> _Places:
     """Refuse now whatever would otherwise stop the job after the registration."""
     check_phases(exam, options.settings)
     if options.dicom:
-        check_exportable(exam, options.dicom_study)
+        own_sources(exam, options.dicom_study)
     if options.analyse:
         analysis.choose_phases(len(exam.phases), exam.times_s, options.settings.analysis)
     reference = exam.phases[options.settings.reference]

@@ -21,7 +21,7 @@ from breastdce.exam import Exam
 from breastdce.image.grid import Grid
 from breastdce.io import inspect, read_exam
 from breastdce.io.dicom.read.times import clock_s
-from breastdce.io.dicom_export import check_exportable, write_dicom
+from breastdce.io.dicom_export import write_dicom
 from breastdce.settings import Settings
 from breastdce.transform.bspline import SplineField
 from scanners import GRID, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
@@ -150,18 +150,33 @@ def test_one_stated_scale_keeps_the_values(tmp_path, signal, factor):
     assert_allclose(sitk.GetArrayFromImage(read_back(subtraction)), (values[1] - values[0]) * stated, atol=0.51)
 
 
-def test_other_input_needs_a_study_and_claims_only_sources_that_match(tmp_path):
+def test_other_input_needs_the_study_that_it_came_from(tmp_path):
     study = write_study(tmp_path / "study")
     turned = Exam([sitk.DICOMOrient(GRID.image(values), "RAS") for values in VALUES[[0, 2]]], [0, 300])
     with pytest.raises(InputError, match=r"\(study\)"):
-        check_exportable(turned)
+        write_dicom(correction_of(turned), tmp_path / "a")
     written = write_dicom(correction_of(turned), tmp_path / "a", study=study)
     assert header(written[1]).SourceImageSequence[0].ReferencedSOPInstanceUID == "2.25.220"
     assert_known(replace(turned, phases=[sitk.DICOMOrient(read_back(each), "LPS") for each in written[:2]]), (0, 2))
-    unrelated = Exam([GRID.image(values[:, ::-1]) for values in VALUES])
-    ours = header(write_dicom(correction_of(unrelated), tmp_path / "b", study=study)[0])
-    assert (ours.PatientID, "SourceImageSequence" in ours) == ("ID-4711", False)
-    assert ours.FrameOfReferenceUID != "2.25.3"
+
+
+@pytest.mark.parametrize("from_dicom", [False, True])
+@pytest.mark.parametrize("strangers", [{0, 1, 2, 3}, {2}])
+def test_images_are_never_filed_under_a_study_that_does_not_hold_them(tmp_path, from_dicom, strangers):
+    study = write_study(tmp_path / "study")
+    phases = [GRID.image(values[:, ::-1] if n in strangers else values) for n, values in enumerate(VALUES)]
+    exam = replace(read_exam(study), phases=phases) if from_dicom else Exam(phases)
+    with pytest.raises(InputError, match="another patient"):
+        write_dicom(correction_of(exam), tmp_path / "out", study=study)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_right_one_of_two_patients_in_a_folder_is_found(tmp_path):
+    other = {"PatientID": "OTHER", "StudyInstanceUID": "2.25.999"}
+    save(tmp_path / "in" / "a", [each.changed(each.pixels[::-1], **other) for each in images_of(Form())], Form())
+    write_study(tmp_path / "in" / "b")
+    exam = Exam([GRID.image(values) for values in VALUES])
+    assert header(write_dicom(correction_of(exam), tmp_path / "out", study=tmp_path / "in")[0]).PatientID == "ID-4711"
 
 
 def test_cancelling_and_a_bad_folder_leave_nothing(tmp_path):
@@ -191,7 +206,7 @@ def test_validators_and_an_archive_accept_it(tmp_path, request, source):
         sources = save(
             study, [image.changed(**text if source == "japanese" else {}) for image in images_of(form)], form
         )[:1]
-    exam = Exam([GRID.image(values[::-1]) for values in VALUES]) if source == "not_dicom" else read_exam(study)
+    exam = Exam([GRID.image(values) for values in VALUES]) if source == "not_dicom" else read_exam(study)
     written = write_dicom(
         correction_of(exam, [2]), tmp_path / "out", include_unreliable=True, study=None if exam.dicom else study
     )

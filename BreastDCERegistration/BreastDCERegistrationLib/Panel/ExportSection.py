@@ -52,7 +52,7 @@ class ExportSection:
             options["study"] = self._askForFolder(
                 _("The scene does not hold the patient's details. Choose the DICOM study of this result")
                 if outputs.isFromDicom
-                else _("The exam did not come from DICOM. Choose the study to file it under")
+                else _("The exam did not come from DICOM. Choose the study that it was converted from")
             )
             if not options["study"]:
                 return

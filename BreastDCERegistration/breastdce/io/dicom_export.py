@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import shutil
-import tempfile
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from breastdce import __version__, views
 from breastdce._runtime.paths import PathLike, Paths
 from breastdce.correction.result import Correction
 from breastdce.errors import OutputError
-from breastdce.exam import Exam, SourceSlice
+from breastdce.exam import SourceSlice
 from breastdce.io.dicom.read.kinds import OUR_PREFIX
 from breastdce.io.dicom.write.derived import (
     PROJECTION,
@@ -28,7 +28,7 @@ from breastdce.io.dicom.write.derived import (
     DerivedVolume,
     write_series,
 )
-from breastdce.io.dicom.write.filing import filed_sources, study_identity
+from breastdce.io.dicom.write.filing import filed_sources
 from breastdce.progress import Progress, ProgressCallback
 
 LOWEST_SERIES_NUMBER = 5000
@@ -45,12 +45,6 @@ class WrittenSeries:
     file_count: int
 
 
-def check_exportable(exam: Exam, study: Paths | None = None) -> None:
-    """Raise now what `write_dicom` would raise for lack of a study."""
-    if study is not None or len(exam.dicom) != len(exam.phases):
-        study_identity(study)
-
-
 def write_dicom(
     correction: Correction,
     folder: PathLike,
@@ -62,7 +56,7 @@ def write_dicom(
     """Write the phases of a `correction`, subtractions and projections, each series in a new folder inside `folder`.
 
     An unreliable phase is left out unless `include_unreliable`, and then marked in its series. `study` names the
-    DICOM study of an exam that was not read from DICOM. The series appear only when all are complete, and nothing
+    DICOM study that other input was converted from. The series appear only when all are complete, and nothing
     that is in `folder` is replaced. `progress` is as for `register`.
     """
     report, folder = Progress(progress, label="Writing DICOM"), Path(folder)
@@ -72,7 +66,8 @@ def write_dicom(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         taken = [int(found[1]) for entry in folder.iterdir() if (found := re.match(r"(\d{1,9})_ph", entry.name))]
-        staging = Path(tempfile.mkdtemp(prefix=".incomplete-", dir=folder))
+        staging = folder / f".incomplete-{uuid.uuid4().hex[:8]}"
+        staging.mkdir()  # what is made in a temporary folder stays its owner's alone on Windows
         try:
             for series, volumes in export.series(max([export.last_number, *taken]), report):
                 words = re.findall(r"\b(?:ph\d+|SUB|MIP \w+|UNRELIABLE)\b", series.description.split(":")[0])

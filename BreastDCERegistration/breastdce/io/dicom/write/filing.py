@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +12,10 @@ from breastdce._runtime.paths import Paths
 from breastdce.errors import InputError
 from breastdce.exam import DicomSource, Exam
 from breastdce.image.grid import Grid
-from breastdce.io.dicom.read.frames import quietly
-from breastdce.io.dicom.read.sources import OF_STUDY, dicom_source, tags_of
+from breastdce.io.dicom.read.sources import OF_STUDY
 from breastdce.io.dicom.read.times import DAY_S, clock_s, date_of
-from breastdce.io.dicom.study import last_series_number, scan
 from breastdce.io.dicom.write.derived import new_uid
-from breastdce.io.files import list_files
-from breastdce.io.reading import read_exam
-from breastdce.progress import Progress
+from breastdce.io.reading import inspect, read_exam
 
 SAME_IMAGE_CORRELATION = 0.9999
 SAMPLES_PER_AXIS = 24
@@ -27,10 +23,7 @@ SAMPLES_PER_AXIS = 24
 
 def filed_sources(exam: Exam, study: Paths | None, reference: int) -> list[DicomSource]:
     """For each phase, what its images inherit. The study and frame of reference are the reference phase's."""
-    sources = list(exam.dicom)
-    if study is not None or len(sources) != len(exam.phases):
-        identity = study_identity(study)
-        sources = _matching_sources(exam, study) or [identity] * len(exam.phases)
+    sources = own_sources(exam, study)
     of_reference = sources[reference].header
     shared = {key: of_reference.get(key, "") for key in (*OF_STUDY, "PositionReferenceIndicator")}
     shared |= {key: of_reference.get(key) or new_uid() for key in ("StudyInstanceUID", "FrameOfReferenceUID")}
@@ -38,32 +31,25 @@ def filed_sources(exam: Exam, study: Paths | None, reference: int) -> list[Dicom
     return [replace(each, header=each.header | shared | start) for each, start in zip(sources, starts, strict=True)]
 
 
-def study_identity(study: Paths | None) -> DicomSource:
-    """The patient and study of some DICOM files, with no claim about their images."""
+def own_sources(exam: Exam, study: Paths | None) -> list[DicomSource]:
+    """The DICOM images that the phases are. Refuses a `study` that is not shown to hold them, voxel for voxel."""
     if study is None:
-        raise InputError(
-            "The exam was not read from DICOM, so the export has no patient or study to belong to. "
-            "Name the DICOM study.",
-            study=None,
-        )
-    with ExitStack() as open_zips, quietly():
-        frames, others = scan(list_files(study, open_zips).files, Progress())
-        count = len({frame.series.study for frame in frames})
-        if count != 1:
-            raise InputError(f"The study's folder holds MR images of {count} studies. Give exactly one.", study=None)
-        header = dicom_source(tags_of(frames[:1])[0], [], 0).header
-    identity = {key: value for key, value in header.items() if key in OF_STUDY}
-    return DicomSource(identity, (), last_series_number(frames, others, frames[0]))
-
-
-def _matching_sources(exam: Exam, study: Paths | None) -> list[DicomSource]:
-    """The study's own phases, if each of ours is one of them, whatever its axis order or scale."""
-    with suppress(InputError):  # a study with no readable dynamic exam still gives the patient
-        theirs = read_exam(study or ())
-        matches = [_same_image(phase, theirs.phases) for phase in exam.phases]
-        if None not in matches:
-            return [theirs.dicom[match or 0] for match in matches]
-    return []
+        if len(exam.dicom) == len(exam.phases):
+            return list(exam.dicom)
+        text = "The exam was not read from DICOM, so the export has no patient or study to belong to."
+        raise InputError(f"{text} Name the DICOM study.", study=None)
+    numbers = [source.series_number for source in exam.sources if source.series_number is not None]
+    for series in [candidate.key for candidate in inspect(study).candidates] + [numbers] * bool(numbers):
+        with suppress(InputError):  # that set is incomplete, or not in this study
+            theirs = read_exam(study, series=series, fill_missing=True)
+            matches = [_same_image(phase, theirs.phases) for phase in exam.phases]
+            if theirs.dicom and None not in matches:
+                return [theirs.dicom[match or 0] for match in matches]
+    raise InputError(
+        "The phases are not images of that DICOM study, so the export could go to another patient. Name the study "
+        "that they were converted from. Images that were filtered, moved or resampled since cannot be matched.",
+        study=None,
+    )
 
 
 def _same_image(image: sitk.Image, others: Sequence[sitk.Image]) -> int | None:
