@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 from itertools import count
 from pathlib import Path
 
@@ -162,3 +163,31 @@ def test_a_result_is_current_only_while_it_is_whole(tmp_path):
     assert is_current(tmp_path, "these") and not is_current(tmp_path, "others")
     (tmp_path / "corrected/c.nii").write_text("cut")
     assert not is_current(tmp_path, "these")
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_an_edit_that_keeps_the_size_is_kept_aside_too(tmp_path, has_checksums):
+    fill(tmp_path, OLD)
+    if not has_checksums:
+        (tmp_path / MANIFEST).write_text(json.dumps({"sizes": dict.fromkeys(OLD, 3)}))
+    put(tmp_path, {"corrected/b.nii": "own"})
+    edited_s = (tmp_path / MANIFEST).stat().st_mtime + (-60 if has_checksums else 60)
+    os.utime(tmp_path / "corrected/b.nii", (edited_s, edited_s))
+    fill(tmp_path, NEW, overwrite=True)
+    assert visible(tmp_path) == NEW | {"changed/1_b.nii": "own"}
+
+
+@pytest.mark.parametrize("held", OLD)
+def test_a_result_that_another_program_holds_open_leaves_the_old_ones_whole(tmp_path, monkeypatch, held):
+    fill(tmp_path, OLD, made_from="old")
+    move = Path.replace
+
+    def unless_held(path, target):
+        if path == tmp_path / held:
+            raise PermissionError(errno.EACCES, "It is being used by another process")
+        return move(path, target)
+
+    monkeypatch.setattr(Path, "replace", unless_held)
+    with pytest.raises(OutputError, match="Close the program"):
+        fill(tmp_path, NEW, overwrite=True)
+    assert visible(tmp_path) == OLD and is_current(tmp_path, "old")

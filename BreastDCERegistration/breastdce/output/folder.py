@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from breastdce._runtime.threads import in_parallel
 from breastdce.errors import OutputError
 from breastdce.output.layout import CHANGED, ENTRIES, LOCK, MANIFEST, REPORT, STAGING, SUMMARY
 
@@ -29,13 +31,14 @@ class Manifest:
     sizes: dict[str, int] = field(default_factory=dict)  # of our files, by their path within the folder
     made_from: str = ""  # a digest of inputs and options, by which a batch knows what it need not do again
     swapping: bool = False  # a run was cut short while it moved its files into place
+    checksums: dict[str, int] = field(default_factory=dict)  # format 1 has none
 
     @classmethod
     def of(cls, folder: Path) -> Manifest:
         """Without a readable manifest, no file counts as ours."""
         try:
             stored = cls(**json.loads((folder / MANIFEST).read_bytes()))
-            return cls(dict(stored.sizes), stored.made_from, stored.swapping)
+            return cls(dict(stored.sizes), stored.made_from, stored.swapping, dict(stored.checksums))
         except (OSError, ValueError, TypeError):
             return cls()
 
@@ -165,18 +168,48 @@ def _commit(staging: Path, folder: Path, made_from: str) -> None:
             raise not_ours(folder / name)
     # Going by the files that are there, and not by the manifest's names, keeps every deletion inside the folder.
     doomed = [name for entry in reversed(ENTRIES) for name in _files(folder, entry) if name in old]
-    changed = {name for name in doomed if not earlier.swapping and (folder / name).lstat().st_size != old[name]}
-    for name in changed:
-        _keep_copy(folder / name, folder / CHANGED)
-    Manifest(old | new, swapping=True).write(folder)
+    checksums = dict(zip(new, in_parallel(_checksum, [staging / name for name in new]), strict=True))
     for name in doomed:
-        (folder / name).unlink()
+        if not earlier.swapping and _was_edited(folder, name, earlier):
+            _keep_copy(folder / name, folder / CHANGED)
+    Manifest(old | new, swapping=True).write(folder)
+    _set_aside(folder, doomed, staging, earlier)
     emptied = {folder / parent for name in doomed for parent in Path(name).parents[:-1]}
     _remove_if_empty(sorted(emptied, reverse=True))
     for name in sorted(new, key=lambda name: (name == SUMMARY, name == REPORT)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(folder / name)
-    Manifest(new, made_from).write(folder)
+    Manifest(new, made_from, checksums=checksums).write(folder)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def _was_edited(folder: Path, name: str, manifest: Manifest) -> bool:
+    state = (folder / name).lstat()
+    if state.st_size != manifest.sizes[name] or (folder / name).is_symlink():
+        return True
+    if name in manifest.checksums:
+        return _checksum(folder / name) != manifest.checksums[name]
+    return state.st_mtime_ns > (folder / MANIFEST).stat().st_mtime_ns
+
+
+def _set_aside(folder: Path, names: Sequence[str], staging: Path, manifest: Manifest) -> None:
+    """Move all the old files into `staging`, or none. Windows holds on to one that another program has open."""
+    for done, name in enumerate(names):
+        try:
+            (folder / name).replace(staging / f".old-{done}")
+        except OSError as error:
+            for number in reversed(range(done)):
+                (staging / f".old-{number}").replace(folder / names[number])
+            manifest.write(folder)
+            text = f"{folder / name} cannot be replaced: {error.strerror}. Close the program that has it open"
+            raise OutputError(f"{text}, and run again. The earlier results are as they were.") from error
 
 
 def _keep_copy(path: Path, shelf: Path) -> None:
