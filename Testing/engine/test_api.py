@@ -136,3 +136,18 @@ def test_any_transform_is_warped_by_and_measured():
     correction.phases[1] = replace(correction.phases[1], motion=motion)
     (region,) = analysis.analyse(correction).regions
     assert_allclose([region.motion_mm, region.volume_change_percent], [2, 0])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--tumour-box 0,0,0,1,1,1 --tumour-box 2,2,2,3,3,3",
+        "--drop 1 --drop 2",
+        "--baseline --no-baseline",
+        "--set reference=1 --set reference=2",
+        "--method bayesian --set method=deenhance",
+    ],
+)
+def test_the_command_drops_no_request_that_is_made_twice(words, tmp_path):
+    said = CliRunner().invoke(main, ["correct", str(tmp_path), "-o", str(tmp_path / "out"), *words.split()])
+    assert said.exit_code and "Give it once" in said.stderr

@@ -110,3 +110,24 @@ def test_namesakes_never_share_a_folder(home):
     names = [entry.folder_name for entry in entries]
     assert len({name.lower() for name in names}) == 5
     assert all(name[0].isalpha() and "/" not in name for name in names)
+
+
+@pytest.mark.parametrize(
+    ("heading", "choice"),
+    [
+        *[(heading, "drop") for heading in ("Drop phases", "Phases to exclude", "skip_phase")],
+        *[(heading, "times_s") for heading in ("Phase times", "Times (s)", "Acquisition times in seconds")],
+        ("DCE series", "series"),
+        ("Reference phase", "reference"),
+    ],
+)
+def test_headings_in_a_users_own_words(home, heading, choice):
+    (home / "own.csv").write_text(f"path,{heading}\nsite/a,2\n")
+    assert read_list(home / "own.csv")[0].choices == {choice: "2"}
+
+
+@pytest.mark.parametrize("heading", ["Times (min)", "Frames dropped", "Method", "Tumor box"])
+def test_a_column_that_asks_for_what_a_list_cannot_do_is_refused(home, heading):
+    (home / "own.csv").write_text(f"path,{heading}\nsite/a,2\n")
+    with pytest.raises(InputError, match="would have no effect"):
+        read_list(home / "own.csv")

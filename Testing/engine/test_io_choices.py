@@ -38,6 +38,8 @@ def test_times(typed):
         ("0; 90,5; 180", "decimal mark"),
         ("0, 1,371", "decimal mark"),
         ("0,90,90", "must rise"),
+        ("0,2,4", "exam of 4 s. Write minutes"),
+        ("10:55, 10:57, 11:03", "exam of 8 s"),
         ("0, soon", "'soon'"),
         ([0, np.nan], "'nan'"),
     ],
@@ -45,6 +47,11 @@ def test_times(typed):
 def test_times_that_are_unclear(typed, pattern):
     with pytest.raises(InputError, match=pattern):
         choices(times_s=typed)
+
+
+@pytest.mark.parametrize("typed", ["0s, 2s, 4s", "0 2 4 s", "10:00:00 10:00:02 10:00:04", [0, 2, 4]])
+def test_a_short_exam_in_stated_seconds(typed):
+    assert np.diff(choices(times_s=typed).times_s).tolist() == [2, 2]
 
 
 def test_phases_and_series():
@@ -61,7 +68,7 @@ def test_times_may_be_those_of_the_kept_phases_or_of_all(tmp_path):
     assert_known(read_exam(tmp_path, drop=2, times_s="08:00:00 08:04:00 08:07:00"), (0, 1, 3))
     assert_known(read_exam(tmp_path, drop=2, times_s="0 240 300 420"), (0, 1, 3))
     for wrong, pattern in [
-        ({"times_s": "0 9"}, "4 phases, but times for 2"),
+        ({"times_s": "0 99"}, "4 phases, but times for 2"),
         ({"drop": 4}, "0 to 3"),
         ({"drop": "1-3"}, "leaves 1"),
     ]:

@@ -122,7 +122,7 @@ def test_4d_nrrd(tmp_path, name, encoding, space, time_first):
     [
         (
             {
-                "MultiVolume.FrameLabels": "0.0,240000.0,300000.0,420000.0",
+                "MultiVolume.FrameLabels": "0.0,240000.0,300000.0,420000.0,",
                 "MultiVolume.FrameIdentifyingDICOMTagUnits": "ms",
             },
             True,

@@ -50,7 +50,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         if found is not self._analysis:
             self._analysis, self._thresholds = found, found.settings
             self._form.show(found.settings)
-            ui.resultTimesEdit.text = ", ".join(f"{time:g}" for time in review.outputs.correction.exam.times_s or ())
+            ui.resultTimesEdit.text = ", ".join(f"{time:g} s" for time in review.outputs.correction.exam.times_s or ())
             Controls.fillTable(ui.regionTable, [_cells(region) for region in found.regions], current=-1)
             Controls.say(ui.regionLabel, "")
             Controls.say(ui.regionsNote, analysis.regions_note(found))

@@ -108,7 +108,7 @@ def ofSeries(node: Any) -> list[Phase]:
     )
     if reason := _notOverTime(node, volumes):
         phases = [replace(phase, exclusion=phase.exclusion or reason) for phase in phases]
-    times = _labelledTimes(node)
+    times = _labelledTimes(node, len(phases))
     return [replace(p, timeS=t) for p, t in zip(phases, times, strict=True)] if len(times) == len(phases) else phases
 
 
@@ -159,7 +159,7 @@ def inTimeOrder(phases: Sequence[Phase]) -> list[Phase]:
     return sorted(phases, key=lambda phase: names.natural_order(phase.name))
 
 
-def _labelledTimes(node: Any) -> Sequence[float]:
+def _labelledTimes(node: Any, count: int) -> Sequence[float]:
     """Slicer's DICOM importer keeps times in attributes."""
     if labels := node.GetAttribute("MultiVolume.FrameLabels"):
         values, unit = labels.split(","), node.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits")
@@ -167,7 +167,7 @@ def _labelledTimes(node: Any) -> Sequence[float]:
         values, unit = list(map(node.GetNthIndexValue, range(node.GetNumberOfDataNodes()))), node.GetIndexUnit()
     else:
         return ()
-    return phase_rules.labelled_times(values, unit or "", len(values)) or ()
+    return phase_rules.labelled_times(values, unit or "", count) or ()
 
 
 def openDatabase() -> Any:

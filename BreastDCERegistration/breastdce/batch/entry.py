@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -41,7 +42,11 @@ class Entry:
     @cached_property
     def folder_name(self) -> str:
         """The name made safe, with a digest that tells namesakes apart, also where a disk ignores case."""
-        readable = re.sub(r"[^\w-]+", "_", self.name)[-LONGEST_NAME:].strip("_-") or "exam"
+        encoding = sys.getfilesystemencoding()
+        readable = (
+            re.sub(r"[^\w-]+", "_", self.name.encode(encoding, "replace").decode(encoding))[-LONGEST_NAME:].strip("_-")
+            or "exam"
+        )
         return f"{readable}-{digest([self.name, self.source and os.path.realpath(self.source)])[:10]}"
 
     def options(self, shared: JobOptions) -> JobOptions:

@@ -17,12 +17,14 @@ DELIMITERS = ",;\t|"
 _HEADINGS = {
     "path": r"path|input|folder|\w*(?<!region)(?<!mask)(?<!output)(?:path|folder|dir|directory)|file|filename|source",
     "name": r"name|exam|id|(?:exam|case|subject|patient|study)(?:name|id)?",
-    "series": r"series|seriesnumbers?",
-    "drop": r"drop|dropped",
-    "times_s": r"times|timess",
-    "reference": r"reference",
+    "series": r"(?:dicom|dce|dynamic|use)?series(?:numbers?|nos?|nrs?|touse)?",
+    "drop": r"(?:drop|dropped|exclude|excluded|skip|omit)phases?|phases?to(?:drop|exclude|skip|omit)|drop|dropped",
+    "times_s": r"(?:phase|acquisition|scan|frame)?times(?:(?:in)?(?:s|sec|secs|seconds))?|phasetime",
+    "reference": r"ref(?:erence)?phase|reference",
     "region": r"region|region(?:path|file|mask)",
 }
+# Headings that ask for something, and that are none of the above
+_REQUESTS = r".*(?:drop(?!out)|timesmin|timesms|timesin|leaveout).*|method|baseline|fillmissing|tumou?r(?:box|mask)|set"
 _BLANKS = {"", "-", "na", "n/a", "nan", "none", "null"}  # as R, pandas and people leave a choice open
 
 Rows = list[tuple[int, list[str]]]
@@ -73,8 +75,11 @@ def _breadth(rows: Rows) -> int:
 def _column(heading: str) -> str | None:
     if re.search(r"[/\\,;|\t]", heading):
         return None
-    plain = re.sub(r"[\W_]+", "", heading.casefold())
-    return next((column for column, pattern in _HEADINGS.items() if re.fullmatch(pattern, plain)), None)
+    return next((column for column, pattern in _HEADINGS.items() if re.fullmatch(pattern, _plain(heading))), None)
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold())
 
 
 def _columns(headings: list[str]) -> dict[str, list[int]]:
@@ -94,6 +99,12 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
         if len(places) > 1 and column != "name":
             rivals = " and ".join(repr(headings[index]) for index in places)
             raise InputError(f"{path} has two columns for the {column}: {rivals}. Call only one of them {column!r}.")
+    for heading in headings:
+        if not _column(heading) and re.fullmatch(_REQUESTS, _plain(heading)):
+            raise InputError(
+                f"{path} has a column {heading!r}, which would have no effect. A list can set series, drop, times "
+                "(in seconds), reference and region. Rename the column, or remove it."
+            )
     home = path.absolute().parent
     entries = []
     choices_of: dict[tuple[str, Path], dict[str, str]] = {}

@@ -111,15 +111,15 @@ outputs = _together(
 def job_options(given: dict[str, Any]) -> JobOptions:
     """From the values of any of the options above."""
     given = dict(given)
-    changes = {}
+    asked = [(name, value) for name, _, _ in _MAIN_SETTINGS if (value := given.pop(name)) is not None]
     for change in given.pop("changes"):
         name, equals, value = change.partition("=")
         if not equals:
             raise SettingsError(f"--set {change} gives no value. Write it as --set NAME=VALUE.")
-        changes[name.strip().replace("-", "_")] = value
-    for name, _, _ in _MAIN_SETTINGS:
-        if (value := given.pop(name)) is not None:
-            changes[name] = value
+        asked.append((name.strip().replace("-", "_"), value))
+    changes = dict(asked)
+    if twice := [name for name, value in asked if changes[name] != value]:
+        raise SettingsError(f"The setting {twice[0]} is given twice. Give it once.")
     settings = Settings().changed(changes)
     if given.pop("preset"):
         settings = Settings.paper(settings.method).changed(changes)

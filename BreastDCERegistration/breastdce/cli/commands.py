@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import signal
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
 from enum import IntEnum
@@ -30,7 +31,18 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click alone would keep the last of two values, and drop the first without a word."""
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not option.multiple:
+                ctx.fail(f"{option.opts[-1]} is given {count} times, and takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
+
 class _Commands(click.Group):
+    command_class = _Command
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

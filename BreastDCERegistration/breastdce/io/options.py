@@ -15,6 +15,7 @@ from breastdce.exam import Exam
 Listed = str | float | Iterable[str | float] | None
 
 SECONDS_IN = {"": 1.0, "s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "min": 60.0}
+SHORTEST_BARE_EXAM_S = 60  # times with no unit that span less are more likely minutes, or hours and minutes
 _UNIT = "|".join(sorted(filter(None, SECONDS_IN), key=len, reverse=True))
 
 
@@ -72,6 +73,13 @@ def _times(listed: Listed) -> tuple[float, ...] | None:
         )
     times_s = tuple(map(_seconds, _words(listed)))
     Exam((), times_s)  # which checks them
+    is_bare = isinstance(listed, str) and not re.search(r"[ms]|:.\d:", listed, re.IGNORECASE)
+    if is_bare and len(times_s) > 1 and (span_s := times_s[-1] - times_s[0]) < SHORTEST_BARE_EXAM_S:
+        raise InputError(
+            f"These times make an exam of {span_s:g} s. Write minutes as 0min, 2min, and a clock as 10:05:00, "
+            "10:07:00. If they are seconds, write 0s, 2s.",
+            times_s=None,
+        )
     return times_s or None
 
 

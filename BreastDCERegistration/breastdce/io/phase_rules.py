@@ -84,7 +84,7 @@ def plausible_times(times_s: Sequence[float | None]) -> list[float] | None:
 def labelled_times(labels: Sequence[str], unit: str, count: int) -> list[float] | None:
     """From the index of one of Slicer's sequences or multi-volumes. Its default, 0, 1, 2 "s", is not plausible."""
     try:
-        times_s = [float(label) * SECONDS_IN[unit.lower()] for label in labels]
+        times_s = [float(label) * SECONDS_IN[unit.strip().lower()] for label in labels if label.strip()]
     except (ValueError, KeyError):  # the index is text, or is not a time
         return None
-    return plausible_times(times_s) if unit and len(times_s) == count else None
+    return plausible_times(times_s) if unit.strip() and len(times_s) == count else None
