@@ -4,8 +4,11 @@ import json
 import re
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from breastdce.errors import Cancelled, InputError
@@ -320,3 +323,30 @@ def test_real_studies(real_data, real_study, name):
         expected = sitk.ReadImage([folder / file for file in phase["files"]])
         assert np.array_equal(sitk.GetArrayViewFromImage(image), sitk.GetArrayViewFromImage(expected))
         assert Grid.of(image).matches(Grid.of(expected))
+
+
+@given(st.lists(st.sampled_from(["", "ax dyn 1st pas", "ax 3d", "VIBRANT +C", "Nachkontrast"]), min_size=3, max_size=3))
+def test_the_names_of_later_phases_do_not_matter(tmp_path_factory, later_names):
+    titles = ["ax dyn pre", *(name or "ax dyn 2nd pass" for name in later_names)]
+    images = [image.changed(SeriesDescription=titles[image.phase]) for image in images_of(Form())]
+    assert_known(read_exam(write_study(tmp_path_factory.mktemp("named"), Form(), images)))
+
+
+@pytest.mark.parametrize("choices", [{}, {"series": 4}])
+def test_a_mosaic_is_never_read_as_one_slice(tmp_path, choices):
+    images = [image.changed(ImageType=["ORIGINAL", "PRIMARY", "M", "MOSAIC"]) for image in images_of(Form())]
+    with pytest.raises(InputError, match="no series" if choices else "mosaic"):
+        read_exam(write_study(tmp_path, Form(), images), **choices)
+
+
+def test_siemens_xa_keeps_distortion_correction_in_a_private_attribute(tmp_path):
+    form = Form(packing="file_per_volume")
+    own = [image.changed(ImageType=["ORIGINAL", "PRIMARY", "M", "NONE"]) for image in images_of(form)]
+    for path in save(tmp_path, own + another_series(own, 1, suffix=" copy"), form):
+        data, item = pydicom.dcmread(path), pydicom.Dataset()
+        tokens = ["ORIGINAL", "PRIMARY", "M", "ND" if data.SeriesDescription.endswith("copy") else "DIS2D"]
+        item.private_block(0x21, "SIEMENS MR SDI 02", create=True).add_new(0x75, "CS", tokens)
+        for group in data.PerFrameFunctionalGroupsSequence:
+            group.private_block(0x21, "SIEMENS MR SDI 02", create=True).add_new(0xFE, "SQ", [item])
+        data.save_as(path)
+    assert_known(read_exam(tmp_path))

@@ -10,7 +10,7 @@ from breastdce.errors import Message
 from breastdce.exam import DicomSource, PhaseSource
 from breastdce.io import names
 from breastdce.io.dicom.loading import load_volumes, scale_notes, voxel_type
-from breastdce.io.dicom.read.frames import Frame, NoFrames, quietly, read_frames
+from breastdce.io.dicom.read.frames import MOSAIC, Frame, NoFrames, quietly, read_frames
 from breastdce.io.dicom.read.sources import dicom_source, earliest, stated_duration_s, study_in, tags_of
 from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.vendors import vendor_of
@@ -52,6 +52,8 @@ def find_dicom(files: Sequence[File], options: ReadOptions, progress: Progress) 
     left_out += [LeftOut(str(other.series or "a file"), other.reason) for other in others if other.reason]
     notes = [*notes, *found.notes, *(Message(NEAR_MISS.format(series), series=None) for series in missed)]
     problem, unread = problem or found.problem, f"{counted(damaged + disguised, 'DICOM file')} could not be read"
+    if not (exam or candidates) and any(other.reason == MOSAIC for other in others):
+        problem = f"The study holds no dynamic series, unless it is {MOSAIC}. Convert that to NIfTI first."
     if problem and damaged + disguised:
         problem = Message(f"{unread}. {problem}", **Message(problem).options)
     elif could_be_a_phase:

@@ -21,6 +21,7 @@ ENHANCED_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRIma
 MR_CLASSES = (uid.MRImageStorage, *ENHANCED_CLASSES)
 PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, "")
 LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
+MOSAIC = "a Siemens mosaic, which is not read"
 _PIXEL_DATA, _UNSTATED_LENGTH = 0x7FE00010, 0xFFFFFFFF
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file without a preamble starts
 _FUNCTIONAL_GROUPS = (
@@ -219,6 +220,8 @@ def _not_an_mr_image(tags: Tags, class_uid: str, has_pixels: bool) -> str:
         return "it holds no image"
     if tags.integer("SamplesPerPixel") not in (1, None) or tags.text("PhotometricInterpretation") == "PALETTE COLOR":
         return "a colour picture"
+    if "MOSAIC" in tags.words("ImageType"):
+        return MOSAIC
     if class_uid in ENHANCED_CLASSES:
         return ""
     if (tags.integer("NumberOfFrames") or 1) > 1 and "PerFrameFunctionalGroupsSequence" not in tags:
@@ -275,6 +278,7 @@ def _shared(value: Any) -> Any:
 
 def _kind_in(tags: Tags, vendor: Vendor, description: str) -> Kind:
     image_type = (tags.words("FrameType") or tags.words("ImageType")) + tags.words("ComplexImageComponent")
+    image_type += [word for name in vendor.image_type for word in tags.words(name)]
     if tags.number(*vendor.component):
         image_type.append("PHASE")
     scanning = tags.words("ScanningSequence") + ["EP"] * (tags.text("EchoPlanarPulseSequence") == "YES")

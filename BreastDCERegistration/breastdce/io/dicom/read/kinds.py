@@ -14,7 +14,7 @@ _BY_TYPE = {
     "our own export": {OUR_TOKEN},
     "a subtraction": {"SUB", "SUBTRACT", "SUBTRACTION", "MODULUS SUBTRACT"},
     "a projection": {"MIP", "MAX_IP", "MIN_IP", "PROJECTION IMAGE", "PJN"},
-    "a reformatted copy": {"MPR", "REFORMATTED", "MOSAIC"},
+    "a reformatted copy": {"MPR", "REFORMATTED"},
     "a processed image": {"PROCESSED", "SCREEN SAVE"},
     "a localiser": {"LOCALIZER"},
     "not a magnitude image": {"P", "R", "I", "PHASE", "PHASE MAP", "REAL", "IMAGINARY"},

@@ -8,6 +8,7 @@ from breastdce.io.dicom.read.tags import Name, Private, Tags
 _ge = partial(Private, "GEMS_ACQU_01", 0x0019)
 _philips = partial(Private, "Philips MR Imaging DD 001", 0x2005)
 _siemens = partial(Private, "SIEMENS MR HEADER", 0x0019)
+_siemens_xa = partial(Private, "SIEMENS MR SDI 02", 0x0021)
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Vendor:
 
     sequence_name: tuple[Name, ...] = ()
     duration: tuple[tuple[Name, float], ...] = ()  # with the seconds in its unit
+    image_type: tuple[Name, ...] = ()  # more tokens than the standard attribute has; all are taken
     component: tuple[Name, ...] = ()  # 0 for a magnitude image
     gains: tuple[Name, ...] = ()  # of transmitter and receiver; all are compared
     scale_slope: tuple[Name, ...] = ()  # stored value per unit of signal, where that differs from series to series
@@ -31,7 +33,11 @@ _VENDORS = {
         component=(Private("GEMS_PARM_01", 0x0043, 0x2F, "SS"),),
         gains=(_ge(0xF9, "DS"), _ge(0x8A, "SS"), _ge(0x8B, "SS")),
     ),
-    "SIEMENS": Vendor(duration=((_siemens(0x0B, "DS"), 1e-3),)),
+    "SIEMENS": Vendor(
+        duration=((_siemens(0x0B, "DS"), 1e-3),),
+        image_type=(_siemens_xa(0x75, "CS"),),
+        frame_group=(_siemens_xa(0xFE, "SQ"),),
+    ),
     "PHILIPS": Vendor(
         duration=((_philips(0x33, "FL"), 1.0),),
         scale_slope=(_philips(0x0E, "FL"),),

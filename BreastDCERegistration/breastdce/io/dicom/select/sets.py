@@ -12,7 +12,7 @@ from breastdce.image.placement import LEAST_OVERLAP, overlap
 from breastdce.io import names
 from breastdce.io.dicom.read.frames import Frame, Series, read_tags
 from breastdce.io.dicom.read.pixels import fingerprints
-from breastdce.io.dicom.read.times import DAY_S
+from breastdce.io.dicom.read.times import DAY_S, elapsed_s
 from breastdce.io.dicom.read.vendors import vendor_of
 from breastdce.io.dicom.select.clocks import Timeline, stamp, timeline
 from breastdce.io.dicom.select.volumes import DicomVolume, Stack, alike
@@ -125,13 +125,21 @@ def _named_alike_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
 
 
 def _renamed_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
-    """Names may differ. But an exam that has a pre-contrast phase takes in only what is called post-contrast."""
+    """Names may differ. But an exam that has a pre-contrast phase takes in no single scan from before that."""
     for exam, single in ((old, new), (new, old)):
-        has_baseline = any(names.says_before_contrast(stack.first.series.description) for stack in exam.stacks)
+        baselines = [stack for stack in exam.stacks if names.says_before_contrast(stack.first.series.description)]
         is_stranger = single.volume_count == 1 and not names.says_after_contrast(single.first.series.description)
-        if has_baseline and exam.volume_count >= WHOLE_EXAM_PHASES and is_stranger:
+        if baselines and exam.volume_count >= WHOLE_EXAM_PHASES and is_stranger and not _follows(single, baselines[0]):
             return False
     return _same_matrix_in_one_place(old, new)
+
+
+def _follows(later: PhaseSet, earlier: Stack) -> bool:
+    """By the clock, or else by the series' numbers."""
+    first_s, second_s = (stamp(stack.volumes[0], "acquisition") for stack in (earlier, later.stacks[0]))
+    if first_s is None or second_s is None or first_s == second_s:
+        return (later.first.series.number or 0) > (earlier.first.series.number or 0)
+    return 0 < elapsed_s(second_s, first_s) < LONGEST_PAUSE_S
 
 
 def _named_alike_on_another_grid(old: PhaseSet, new: PhaseSet) -> bool:
