@@ -190,3 +190,12 @@ def test_a_wheel_in_a_read_only_folder_compiles_everything_once(checkout, tmp_pa
     assert os.name == "nt" or len(cached) == kernels  # Windows names the user's cache folder by no variable
     demo = command("demo")
     assert (demo.returncode, demo.stderr) == (0, "")
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "own.py").write_text("from breastdce._runtime.compiled import kernel\nprint(kernel(lambda: 7)())")
+    for in_the_way in ("__pycache__", "home"):
+        (tmp_path / in_the_way).touch()
+    variables = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    variables |= dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path / "home"))
+    assert subprocess.check_output([sys.executable, tmp_path / "own.py"], env=variables).strip() == b"7"

@@ -27,6 +27,7 @@ from breastdce.facade import Progress, ProgressCallback
 from BreastDCERegistrationLib.Worker.Main import FOLDER_PREFIX, MARK
 
 POLL_S = 0.02
+RETRY_MS = 500
 LOG_LINES_SHOWN = 6
 
 
@@ -98,8 +99,18 @@ class Runner:
 @contextmanager
 def workFolder() -> Iterator[Path]:
     """A folder that only this user can read, and that is gone afterwards."""
-    with tempfile.TemporaryDirectory(prefix=f"{FOLDER_PREFIX}{os.getpid()}-", dir=slicer.app.temporaryPath) as folder:
-        yield Path(folder)
+    folder = Path(tempfile.mkdtemp(prefix=f"{FOLDER_PREFIX}{os.getpid()}-", dir=slicer.app.temporaryPath))
+    try:
+        yield folder
+    finally:
+        _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """On Windows a dying child or a virus scanner can still hold a file, so keep trying between events."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        qt.QTimer.singleShot(RETRY_MS, lambda: _remove(folder))
 
 
 @contextmanager
@@ -110,7 +121,7 @@ def stagingBeside(target: Path) -> Iterator[Path]:
     try:
         yield staging
     finally:
-        shutil.rmtree(staging)
+        _remove(staging)
 
 
 def runPython(arguments: Sequence[str], folder: Path, message: str, span: tuple[float, float]) -> Steps[None]:

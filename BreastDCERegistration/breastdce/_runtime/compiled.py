@@ -6,6 +6,7 @@ parallel loops, and is safe to call from several threads and after a fork.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -15,5 +16,8 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function on first use, and cache the result on disk."""
-    return numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    """Compile a function on first use, and cache the result on disk if there is a place for it."""
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written to
+        compiled.enable_caching()
+    return compiled

@@ -118,3 +118,15 @@ def test_packages_install_from_a_folder_into_a_place_of_their_own(panel, tmp_pat
     Tasks.wait(panel.logic.installing(wheels), lambda fraction, message: messages.add(message))
     assert panel.logic.missingDependencies() == [] and any("Compiling" in message for message in messages)
     assert not list(metadata.distributions(name="breastdce-extra"))  # Slicer's own process cannot see it
+
+
+def test_a_work_folder_that_is_still_held_goes_once_it_is_free(panel, monkeypatch):
+    def held(*arguments, **options):
+        raise OSError(16, "sharing violation")
+
+    with monkeypatch.context() as patch, Tasks.workFolder() as folder:
+        (folder / "Input0.npy").touch()
+        patch.setattr("os.unlink", held)
+    assert folder.exists()
+    user.settle(panel, seconds=1.5)
+    assert not folder.exists()
