@@ -28,7 +28,9 @@ from distributed.comm.core import FatalCommClosedError
 from breastdce import BreastDCEError, Cancelled, JobOptions, Settings, run_batch, run_job
 from breastdce._runtime.threads import THREADS_VARIABLE, thread_count
 from breastdce.batch import cluster
+from breastdce.batch.cluster import remote_client
 from breastdce.cli import main
+from breastdce.errors import InputError
 from browser import document
 from cohorts import contents, save_3d, save_4d, tiny, with_hopeless_last_phase
 
@@ -272,3 +274,12 @@ def test_a_worker_killed_in_the_middle_of_an_exam_changes_no_result(remote, tmp_
     for exam in cohort.exams:
         run_job(sources[int(exam.name)], tmp_path / "serial" / exam.name)
         assert contents(exam.folder) == contents(tmp_path / "serial" / exam.name)
+
+
+def test_a_tls_scheduler_with_no_certificate_is_refused_before_connecting():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as own,
+        pytest.raises(InputError, match="client certificate"),
+        remote_client(f"tls://127.0.0.1:{own.getsockname()[1]}"),
+    ):
+        pass

@@ -206,7 +206,7 @@ def test_validators_and_an_archive_accept_it(tmp_path, request, source):
         sources = save(
             study, [image.changed(**text if source == "japanese" else {}) for image in images_of(form)], form
         )[:1]
-    exam = Exam([GRID.image(values) for values in VALUES]) if source == "not_dicom" else read_exam(study)
+    exam = Exam([GRID.image(values) for values in VALUES], list(TIMES_S)) if source == "not_dicom" else read_exam(study)
     written = write_dicom(
         correction_of(exam, [2]), tmp_path / "out", include_unreliable=True, study=None if exam.dicom else study
     )

@@ -13,7 +13,7 @@ import dask
 import psutil
 import SimpleITK as sitk
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, Status, as_completed, get_worker
+from distributed import Client, KilledWorker, LocalCluster, Security, Status, as_completed, get_worker
 from distributed.comm import get_address_host
 from distributed.system import MEMORY_LIMIT
 
@@ -80,6 +80,10 @@ def remote_client(scheduler: Any) -> Iterator[Client]:
     if isinstance(scheduler, Client):
         yield scheduler
         return
+    if str(scheduler).startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
+        raise InputError(
+            "A TLS scheduler needs a client certificate. Set distributed.comm.tls in Dask's configuration."
+        )
     try:
         client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:

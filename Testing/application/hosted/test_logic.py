@@ -242,7 +242,7 @@ def test_slicer_moves_tissue_as_we_do_with_a_linear_spline(logic):
 def test_nodes_and_files_of_the_same_names_give_the_same_phases(logic, tmp_path):
     names = ["t2", "t1", "t0", "t1 voi", "scout"]
     for name, image in zip(names, [*studies.phantom().exam.phases[::-1], *studies.phantom().exam.phases], strict=False):
-        sitk.WriteImage(image, path := tmp_path / f"{name}.nii")
+        sitk.WriteImage(image, path := tmp_path / f"{name}.nrrd")
         slicer.modules.volumes.logic().AddArchetypeVolume(str(path), name)
-    assert [f"{phase.name}.nii" for phase in logic.parameters.inputs().phases] == ["t0.nii", "t1.nii", "t2.nii"]
-    assert [phase.label for phase in inspect(tmp_path).phases] == ["t0.nii", "t1.nii", "t2.nii"]
+    assert [phase.name for phase in logic.parameters.inputs().phases] == ["t0", "t1", "t2"]
+    assert [phase.label for phase in inspect(tmp_path).phases] == ["t0.nrrd", "t1.nrrd", "t2.nrrd"]
