@@ -82,7 +82,7 @@ def remote_client(scheduler: Any) -> Iterator[Client]:
         return
     if str(scheduler).startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
         raise InputError(
-            "A TLS scheduler needs a client certificate. Set distributed.comm.tls in Dask's configuration."
+            "A TLS scheduler needs a client certificate. Configure Dask's distributed.comm.tls."
         )
     try:
         client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

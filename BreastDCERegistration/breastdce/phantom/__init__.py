@@ -74,7 +74,7 @@ class Phantom:
 
     def errors_mm(self, motion: Transform | None, phase: int = 1, where: np.ndarray | bool = True) -> np.ndarray:
         """How far `motion`, or no correction, misses the truth at each voxel of the breasts that stays in view."""
-        misses_mm = self.displacement_mm(phase) - (motion.on(self.grid) if motion else 0)
+        misses_mm = self.displacement_mm(phase) - (motion.on(motion.grid) if motion else 0)
         return np.linalg.norm(misses_mm, axis=0)[(self.labels > 0) & self.in_view(phase) & where]
 
     def _acquired(self, to_first_phase: Callable[..., np.ndarray]) -> Exam:
