@@ -81,9 +81,7 @@ def remote_client(scheduler: Any) -> Iterator[Client]:
         yield scheduler
         return
     if str(scheduler).startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
-        raise InputError(
-            "A TLS scheduler needs a client certificate. Configure Dask's distributed.comm.tls."
-        )
+        raise InputError("A TLS scheduler needs a client certificate. Configure Dask's distributed.comm.tls.")
     try:
         client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
