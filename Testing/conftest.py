@@ -1,10 +1,10 @@
 import os
-import tarfile
-from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from real_data import study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -19,15 +19,6 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def real_study(real_data, tmp_path_factory):
+def real_study(real_data):
     """`real_study(name)` is the folder of that exam's DICOM files. It is shared, so leave it as it is."""
-
-    @cache
-    def unpacked(name):
-        folder = tmp_path_factory.mktemp(name)
-        for archive in sorted((real_data / "exams" / name).glob("*.tar.xz")):
-            with tarfile.open(archive) as packed:
-                packed.extractall(folder, filter="data")
-        return folder
-
-    return unpacked
+    return study

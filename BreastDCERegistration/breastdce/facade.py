@@ -31,6 +31,44 @@ from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings import METHODS, PAPERS
 from breastdce.settings.fields import Group
 
+__all__ = [
+    "MAP_VOXEL_MM",
+    "METHODS",
+    "PAPERS",
+    "Breast",
+    "Correction",
+    "Grid",
+    "Group",
+    "InputError",
+    "Inspection",
+    "Listed",
+    "Map",
+    "OutputError",
+    "PhaseSource",
+    "Progress",
+    "ProgressCallback",
+    "Record",
+    "SettingsError",
+    "Study",
+    "Verdict",
+    "check_phase_count",
+    "checked_exam",
+    "date_of",
+    "describe_volumes",
+    "inspect",
+    "names",
+    "overlap",
+    "packed",
+    "phase_rules",
+    "presumed_baseline",
+    "record_of",
+    "restored",
+    "typed_times",
+    "unpacked",
+    "with_identity",
+    "worded",
+]
+
 
 def checked_exam(exam: Exam, files: Sequence[Sequence[str]], stated: bool | None, presumed: bool | None) -> Exam:
     """Phases that the host has loaded, as `read_exam` would give them. `files` are the DICOM files of each, or none."""
@@ -60,8 +98,7 @@ def restored(record: Record, exam: Exam, acquired: Sequence[np.ndarray], correct
     grid, originals = record.correction.grid, []
     for values, bits in zip(acquired, record.acquired_valid, strict=True):
         if bits is not None:
-            valid = np.unpackbits(bits, count=values.size).view(bool).reshape(values.shape)
-            values = np.where(valid, values.astype(np.float32), np.float32("nan"))
+            values = np.where(grid.unpacked(bits), values.astype(np.float32), np.float32("nan"))
         originals.append(grid.image(values))
     phases = list(map(grid.image, corrected))
     return replace(record.correction, original=replace(exam, phases=originals), exam=replace(exam, phases=phases))

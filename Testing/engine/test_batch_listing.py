@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from breastdce.batch.entry import Entry
 from breastdce.batch.listing import read_list
 from breastdce.errors import InputError
 from breastdce.options import JobOptions
@@ -131,3 +132,9 @@ def test_a_column_that_asks_for_what_a_list_cannot_do_is_refused(home, heading):
     (home / "own.csv").write_text(f"path,{heading}\nsite/a,2\n")
     with pytest.raises(InputError, match="would have no effect"):
         read_list(home / "own.csv")
+
+
+def test_an_exams_folder_has_a_name_that_the_locale_can_spell(monkeypatch):
+    monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
+    first, second = (Entry(name, ()).folder_name for name in ("Zoë", "Zoé"))
+    assert first.startswith("Zo-") and first.isascii() and first != second

@@ -223,3 +223,11 @@ def test_validators_and_an_archive_accept_it(tmp_path, request, source):
         assert (header(written[1]).ScanningSequence, header(written[1]).EchoTime) == ("GR", 1.7)
     if source == "japanese":
         assert header(written[0]).PatientName == text["PatientName"]
+
+
+def test_series_are_not_built_in_an_owner_only_folder(tmp_path):
+    """On Windows they would keep its permissions."""
+    correction, modes = correction_of(read_exam(write_study(tmp_path / "study"))), set()
+    (out := tmp_path / "out").mkdir()
+    write_dicom(correction, out, progress=lambda *_: modes.update(each.stat().st_mode for each in out.iterdir()))
+    assert modes == {out.stat().st_mode}

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from breastdce import BreastDCEError, Cancelled, Exam, JobOptions, Settings, correct, read_result, run_job
+from breastdce.correction.verdict import phase_name
 from breastdce.image.grid import Grid
 from breastdce.job import write_result
-from breastdce.output import layout, read_summary
+from breastdce.output import read_summary
 from breastdce.output.writer import PhaseStore, write_transform
 from breastdce.transform.bspline import SplineField, spline_axes
 from cohorts import contents, tiny, with_hopeless_last_phase
@@ -149,7 +150,7 @@ def test_an_unreliable_phase_is_named_so_and_keeps_its_place(tmp_path):
 
 @given(st.integers(2, 1000), st.randoms())
 def test_names_sort_in_time_order(count, random):
-    names = [layout.phase_name(index, count, unreliable=random.random() < 0.5) + ".nii" for index in range(count)]
+    names = [phase_name(index, count, unreliable=random.random() < 0.5) + ".nii" for index in range(count)]
     assert sorted(names) == names
 
 

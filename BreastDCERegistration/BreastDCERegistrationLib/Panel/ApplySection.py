@@ -25,7 +25,6 @@ class ApplySection:
         ui.applyButton.connect("clicked()", self.onApply)
         ui.installButton.connect("clicked()", lambda: self.install(None))
         ui.installOfflineButton.connect("clicked()", self.onInstallOffline)
-        ui.installBox.visible = bool(state.logic.missingDependencies())
         self.clear()
 
     def clear(self) -> None:
@@ -38,6 +37,7 @@ class ApplySection:
         settings = parameters.settings
         Controls.fillList(ui.methodBox, {method: method for method in METHODS}, settings.method)
         self._form.show(settings, settings.method)
+        ui.installBox.visible = not self.state.installed
         ui.paperButton.visible = settings.method in PAPERS
         with Controls.silenced(ui.regionSelector):
             ui.regionSelector.setCurrentNode(parameters.region)
@@ -79,8 +79,9 @@ class ApplySection:
 
     def install(self, wheels: str | None, thenApply: bool = False) -> None:
         def onInstalled(result: None) -> None:
-            self.ui.installBox.visible = missing = bool(self.state.logic.missingDependencies())
-            if thenApply and not missing:
+            self.state.installed = not self.state.logic.missingDependencies()
+            self.state.refresh()
+            if thenApply and self.state.installed:
                 self.onApply()
 
         if wheels or self.state.logic.confirmInstallation():

@@ -27,7 +27,7 @@ class ExamSection:
         self._inspection: Inspection | Exception | None = None
         self._studies: dict[str, str] = {}
         self._selected: int | None = None
-        self._beforeInstall = False  # some formats could not be inspected then
+        self._installed = state.installed  # at the last inspection: some formats need the packages
         ui = self.ui
         ui.folderEdit.filters = ctk.ctkPathLineEdit.Dirs
         ui.sourceBox.connect("activated(int)", lambda row: self.onSource(SOURCES[row]))
@@ -137,8 +137,8 @@ class ExamSection:
             self._show([], [], [])
             return error.message
         assert isinstance(files, FileInput)
-        if files != self._inspected or (self._beforeInstall and not self.ui.installBox.visible):
-            self._beforeInstall = self.ui.installBox.visible
+        if files != self._inspected or self._installed != self.state.installed:
+            self._installed = self.state.installed
             if not self._inspected or files.paths != self._inspected.paths:
                 self._show([], [], [])
             self._inspected, self._inspection = files, None

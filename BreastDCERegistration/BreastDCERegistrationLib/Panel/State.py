@@ -19,6 +19,7 @@ class State:
     def __init__(self, ui: Any, refresh: Callable[[], None]) -> None:
         """`refresh` makes every control say what the parameter node and the scene hold."""
         self.ui, self.refresh, self.logic = ui, refresh, BreastDCERegistrationLogic()
+        self.installed = not self.logic.missingDependencies()
         self.review: Review | None = None
         self.measurement: Measurement | None = None
         self.runner = Runner(self._onStatus, lambda error: Controls.sayError(self._taskLabel, error))

@@ -45,7 +45,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
     def enter(self) -> None:
         self._entered = True
         self.examSection.lookAgain()
-        self.logic.getParameterNode()  # the session follows the exams from when this exists
+        self.logic.getParameterNode()  # `Session` follows the exams from when this exists
         self.session.look()
 
     def exit(self) -> None:

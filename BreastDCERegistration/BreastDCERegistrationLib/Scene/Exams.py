@@ -135,7 +135,7 @@ def keyOf(node: Any, exams: Sequence[LoadedExam]) -> Hashable:
 
 
 def patientOf(run: Outputs, exams: Sequence[LoadedExam]) -> str:
-    """Whose a result is, as far as this session knows. The result itself does not say."""
+    """Whose a result is, as far as the running Slicer knows. The result itself does not say."""
     key = keyOf(run.node, exams)
     known = run.origin.exam and titleOf(run.origin.exam.study)
     return known or next((exam.title for exam in exams if exam.key == key), "") or databaseTitle(str(key))

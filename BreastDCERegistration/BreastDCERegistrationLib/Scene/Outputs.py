@@ -22,7 +22,7 @@ INPUT = "Input"  # the one role whose node is the user's
 
 
 class Origin(NamedTuple):
-    """Where a run came from. This names the patient, so it lasts for the session and is never saved."""
+    """Where a run came from. This names the patient, so it stays in memory and is never saved."""
 
     exam: Exam | None = None  # without its images
     paths: Sequence[str] = ()
@@ -140,8 +140,8 @@ class Outputs:
         record, grid = self.record, self.correction.grid
         each = record.acquired_valid if side == BEFORE else [phase.packed_valid for phase in record.correction.phases]
         packed = [bits for phase in phases if (bits := each[phase]) is not None]
-        valid = np.unpackbits(np.bitwise_and.reduce(packed), count=grid.voxel_count).view(bool) if packed else None
-        return None if valid is None or valid.all() else valid.reshape(grid.shape)
+        valid = grid.unpacked(np.bitwise_and.reduce(packed)) if packed else None
+        return None if valid is None or valid.all() else valid
 
     # Nodes, with one in each list for each phase after the baseline
 

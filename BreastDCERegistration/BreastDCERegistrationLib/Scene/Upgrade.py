@@ -12,7 +12,7 @@ from BreastDCERegistrationLib.Scene.Parameters import Parameters
 
 
 def upgradeRuns(parameters: Parameters | None) -> None:
-    """A run of format 1 holds a copy of its title, and the patient's identity, which is kept for this session only."""
+    """A run of format 1 holds a copy of its title, and the patient's identity, which is kept in memory only."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     for run in Outputs.inScene():
         if title := run.node.GetParameter("Title"):

@@ -13,6 +13,7 @@ from breastdce.analysis.kinetics import DELAYED_TYPES, curve_types, percent_enha
 from breastdce.analysis.phases import WHENS, PhaseReader, breast_projections, shown_phases
 from breastdce.analysis.time_curves import Curve
 from breastdce.correction.result import Correction
+from breastdce.correction.verdict import name_mark, phase_name
 
 Rows = list[dict[str, Any]]
 
@@ -34,11 +35,13 @@ TUMOUR_COLUMNS = (
 def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
     """Each map of a `correction` and its `analysis`, made in turn. A name ends in _UNRELIABLE if the map is."""
     grid, settings, timing = correction.grid, analysis.settings, analysis.timing
-    phases, digits = PhaseReader(correction, timing.phases), max(2, len(str(len(correction.phases) - 1)))
+    phases, count = PhaseReader(correction, timing.phases), len(correction.phases)
     for index in shown_phases(correction, timing):
         for when in WHENS:
             pair = phases.signals([0, index], when)
-            end = f"phase_{index:0{digits}}_{when}" + _mark(when == "after" and analysis.uses_unreliable(0, index))
+            end = phase_name(
+                index, count, f"_{when}", unreliable=when == "after" and analysis.uses_unreliable(0, index)
+            )
             yield f"subtraction_{end}", grid.image(views.subtraction(pair.pre, pair.early, pair.valid))
             if pair.valid is not None:
                 yield f"no_data_{end}", grid.image(~pair.valid)
@@ -48,7 +51,7 @@ def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk
                     yield f"no_data_mip_{view}_{end}", flat.grid.image(flat.no_data)
     if not analysis.has_baseline:
         return
-    mark = _mark(analysis.kinetics_unreliable)
+    mark = name_mark(analysis.kinetics_unreliable)
     early = phases.signals([0, timing.early], "after", analysis.noise)
     yield f"percent_enhancement{mark}", grid.image(percent_enhancement(early))
     if timing.late is not None:
@@ -62,10 +65,6 @@ def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk
     if analysis.tumour:
         counted = analysis.tumour.after.voxels
         yield f"tumour{mark}", grid.image(counted.on(tuple(slice(0, count) for count in grid.shape)))
-
-
-def _mark(unreliable: bool) -> str:
-    return "_UNRELIABLE" if unreliable else ""
 
 
 def tables(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, tuple[str, ...], Rows]]:

@@ -34,8 +34,7 @@ class PhaseResult:
 
     def valid(self) -> np.ndarray:
         """Which voxels of the corrected phase hold data. The others were outside the field of view, or not numbers."""
-        grid = self.motion.grid
-        return np.unpackbits(self.packed_valid, count=grid.voxel_count).view(bool).reshape(grid.shape)
+        return self.motion.grid.unpacked(self.packed_valid)
 
     def volume_change_percent(self) -> Map:
         """How much larger the tissue was in the acquired phase than it is in the corrected one."""

@@ -28,3 +28,13 @@ class Verdict:
 
     def __str__(self) -> str:
         return self.kind
+
+
+def phase_name(index: int, count: int, detail: str = "", *, unreliable: bool = False) -> str:
+    """Names sort in time order, marked or not."""
+    digits = max(2, len(str(count - 1)))
+    return f"phase_{index:0{digits}}{detail}" + name_mark(unreliable)
+
+
+def name_mark(unreliable: bool) -> str:
+    return "_UNRELIABLE" if unreliable else ""

@@ -38,6 +38,10 @@ class Grid:
         values = values.view(np.uint8) if values.dtype == bool else values
         return self.place(sitk.GetImageFromArray(values, isVector=values.ndim == 4))
 
+    def unpacked(self, bits: np.ndarray) -> np.ndarray:
+        """The mask on this grid that `numpy.packbits` made `bits` of."""
+        return np.unpackbits(bits, count=self.voxel_count).view(bool).reshape(self.shape)
+
     def place(self, image: sitk.Image) -> sitk.Image:
         """Give an image of this shape this grid's position, and return it."""
         image.SetSpacing(self.spacing_mm[::-1].tolist())

@@ -18,9 +18,3 @@ MANIFEST = ".breastdce.json"  # lists the files that we wrote, the only ones tha
 CHANGED = "changed"  # keeps results that were edited and then replaced
 LOCK = ".breastdce.lock"
 STAGING = ".incomplete"
-
-
-def phase_name(index: int, count: int, detail: str = "", *, unreliable: bool = False) -> str:
-    """Names sort in time order, marked or not."""
-    digits = max(2, len(str(count - 1)))
-    return f"phase_{index:0{digits}}{detail}" + ("_UNRELIABLE" if unreliable else "")

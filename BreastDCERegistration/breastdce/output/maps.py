@@ -9,6 +9,7 @@ from breastdce import views
 from breastdce.analysis import Analysis, maps, tables
 from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.correction.result import Correction
+from breastdce.correction.verdict import phase_name
 from breastdce.io import write_nifti
 from breastdce.output import layout
 from breastdce.progress import Progress
@@ -34,7 +35,7 @@ def _of_each_phase(correction: Correction, analysis: Analysis) -> Iterator[tuple
     grid, count = correction.grid, len(correction.phases)
     phases, subtracted = PhaseReader(correction, keep=[0]), {0, *shown_phases(correction, analysis.timing)}
     for index, phase in enumerate(correction.phases):
-        name = layout.phase_name(index, count, unreliable=analysis.uses_unreliable(index))
+        name = phase_name(index, count, unreliable=analysis.uses_unreliable(index))
         if phase.consistency is not None:
             yield f"consistency_{name}", phase.consistency.error_mm.image()
             yield f"volume_change_{name}", phase.volume_change_percent().image()
@@ -44,7 +45,7 @@ def _of_each_phase(correction: Correction, analysis: Analysis) -> Iterator[tuple
             yield f"deenhanced_{name}", deenhanced
         if index not in subtracted:
             pair = phases.signals([0, index], "after")
-            end = layout.phase_name(index, count, "_after", unreliable=analysis.uses_unreliable(0, index))
+            end = phase_name(index, count, "_after", unreliable=analysis.uses_unreliable(0, index))
             yield f"subtraction_{end}", grid.image(views.subtraction(pair.pre, pair.early, pair.valid))
             if pair.valid is not None:
                 yield f"no_data_{end}", grid.image(~pair.valid)

@@ -6,6 +6,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from breastdce.correction.result import Correction
+from breastdce.correction.verdict import phase_name
 from breastdce.exam import Study
 from breastdce.image.grid import Grid
 from breastdce.io import write_nifti
@@ -53,7 +54,7 @@ def write_phases(
     written = []
     for index, phase in enumerate(correction.phases):
         progress(index / len(correction.phases))
-        name = layout.phase_name(index, len(correction.phases), unreliable=phase.verdict.kind == "unreliable")
+        name = phase_name(index, len(correction.phases), unreliable=phase.verdict.kind == "unreliable")
         image = f"{layout.CORRECTED}/{name}.nii" + ".gz" * compress
         transform = f"{layout.TRANSFORMS}/{name}.tfm"
         write_transform(phase.motion.to_itk(), folder / transform)

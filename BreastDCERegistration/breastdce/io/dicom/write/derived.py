@@ -93,46 +93,46 @@ def _of_series(series: DerivedSeries) -> dict[str, Any]:
     now = datetime.datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
     low, high = series.window
-    return dict(
-        ImageType=["DERIVED", "SECONDARY", series.image_type, OUR_TOKEN, *["UNRELIABLE"] * series.unreliable],
-        SOPClassUID=MRImageStorage,
-        Modality="MR",
-        SeriesInstanceUID=new_uid(),
-        SeriesNumber=series.number,
-        SeriesDescription=series.description,
-        SeriesDate=date,
-        SeriesTime=time,
-        ContentDate=date,
-        ContentTime=time,
-        Manufacturer="BreastDCERegistration",
-        ManufacturerModelName="breastdce",
-        SoftwareVersions=__version__,
-        DerivationDescription=series.derivation,
-        DerivationCodeSequence=[_code(*step) for step in series.steps],
-        NumberOfTemporalPositions=series.phase_count,
-        WindowCenter=_decimals([(low + high) / 2]),
-        WindowWidth=_decimals([max(high - low, 1)]),
-    )
+    return {
+        "ImageType": ["DERIVED", "SECONDARY", series.image_type, OUR_TOKEN, *["UNRELIABLE"] * series.unreliable],
+        "SOPClassUID": MRImageStorage,
+        "Modality": "MR",
+        "SeriesInstanceUID": new_uid(),
+        "SeriesNumber": series.number,
+        "SeriesDescription": series.description,
+        "SeriesDate": date,
+        "SeriesTime": time,
+        "ContentDate": date,
+        "ContentTime": time,
+        "Manufacturer": "BreastDCERegistration",
+        "ManufacturerModelName": "breastdce",
+        "SoftwareVersions": __version__,
+        "DerivationDescription": series.derivation,
+        "DerivationCodeSequence": [_code(*step) for step in series.steps],
+        "NumberOfTemporalPositions": series.phase_count,
+        "WindowCenter": _decimals([(low + high) / 2]),
+        "WindowWidth": _decimals([max(high - low, 1)]),
+    }
 
 
 def _of_volume(volume: DerivedVolume) -> dict[str, Any]:
     grid = volume.grid
-    return dict(
-        TemporalPositionIdentifier=volume.phase + 1,
-        AcquisitionNumber=volume.phase + 1,
-        ImageComments=volume.comment,
-        ImageOrientationPatient=_decimals([*grid.axes_lps[:, 2], *grid.axes_lps[:, 1]]),
-        PixelSpacing=_decimals(grid.spacing_mm[1:]),
-        SpacingBetweenSlices=_decimals(grid.spacing_mm[:1]),
-        SamplesPerPixel=1,
-        PhotometricInterpretation="MONOCHROME2",
-        Rows=grid.shape[1],
-        Columns=grid.shape[2],
-        BitsAllocated=16,
-        BitsStored=16,
-        HighBit=15,
-        PixelRepresentation=int(volume.values.dtype.kind == "i"),
-    )
+    return {
+        "TemporalPositionIdentifier": volume.phase + 1,
+        "AcquisitionNumber": volume.phase + 1,
+        "ImageComments": volume.comment,
+        "ImageOrientationPatient": _decimals([*grid.axes_lps[:, 2], *grid.axes_lps[:, 1]]),
+        "PixelSpacing": _decimals(grid.spacing_mm[1:]),
+        "SpacingBetweenSlices": _decimals(grid.spacing_mm[:1]),
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "Rows": grid.shape[1],
+        "Columns": grid.shape[2],
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "PixelRepresentation": int(volume.values.dtype.kind == "i"),
+    }
 
 
 def _inherited(source: Mapping[str, str]) -> Dataset:
