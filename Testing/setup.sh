@@ -1,8 +1,8 @@
 # Sourced from the top of the checkout: installs what the tests need, and puts .venv first on the PATH.
 
-# DICOM validators and a receiver, a browser and PDF tools for the reports, git and CMake for the install tests, and
-# what Slicer's renderer and Qt load.
-packages="dicom3tools dcmtk chromium poppler-utils git cmake libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libxkbcommon0
+# DICOM validators, a receiver and a converter, a browser and PDF tools for the reports, git and CMake for the install
+# tests, and what Slicer's renderer and Qt load.
+packages="dicom3tools dcmtk dcm2niix chromium poppler-utils git cmake libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libxkbcommon0
     libdbus-1-3 libfontconfig1 libglib2.0-0 fonts-dejavu-core"
 
 install_system_packages() {

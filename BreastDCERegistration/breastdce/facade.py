@@ -20,11 +20,15 @@ from breastdce.exam import Exam, PhaseSource, Study
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map
 from breastdce.image.placement import overlap
-from breastdce.io import Inspection, inspect, names, phase_rules
+from breastdce.io import Inspection, inspect, names, phase_rules, selection
 from breastdce.io.dicom.identity import with_identity, without_identity
 from breastdce.io.dicom.read.sources import describe_volumes, export_sources
 from breastdce.io.dicom.read.times import date_of
 from breastdce.io.options import Listed, typed_times
+from breastdce.io.outsiders import strangers
+from breastdce.io.resemblance import Thumbnail
+from breastdce.io.scans import Scan
+from breastdce.io.selection import Item
 from breastdce.io.signal import presumed_baseline, with_signal_checked
 from breastdce.output.record import Record, read_record, write_record
 from breastdce.progress import Progress, ProgressCallback
@@ -41,6 +45,7 @@ __all__ = [
     "Group",
     "InputError",
     "Inspection",
+    "Item",
     "Listed",
     "Map",
     "OutputError",
@@ -48,8 +53,10 @@ __all__ = [
     "Progress",
     "ProgressCallback",
     "Record",
+    "Scan",
     "SettingsError",
     "Study",
+    "Thumbnail",
     "Verdict",
     "check_phase_count",
     "checked_exam",
@@ -63,6 +70,8 @@ __all__ = [
     "presumed_baseline",
     "record_of",
     "restored",
+    "selection",
+    "strangers",
     "typed_times",
     "unpacked",
     "with_identity",

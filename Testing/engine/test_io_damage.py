@@ -159,3 +159,12 @@ def test_headers_need_only_what_slicer_ships(tmp_path):
         "from breastdce import io; print(len(io.inspect(sys.argv[1]).phases))"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True).stdout == "4\n"
+
+
+@pytest.mark.parametrize(("syntax", "damage"), [("jpeg_lossless", b"\xff\xd9" * 4), ("rle", b"\x81\x07" * 120)])
+def test_a_decoders_warning_is_an_error(tmp_path, syntax, damage):
+    path = save(tmp_path, images_of(Form())[:10], Form(syntax=syntax))[0]
+    content = path.read_bytes()
+    path.write_bytes(content[:-300] + damage + content[len(damage) - 300 :])
+    with pytest.raises(InputError, match="Phase 0 has a damaged"):
+        read_exam(tmp_path)

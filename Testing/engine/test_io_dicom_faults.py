@@ -162,10 +162,12 @@ def test_philips_scale_slope_is_used_for_all_phases_or_none(tmp_path):
     images = images_of(Form("philips"))
     for image in images[5:]:
         image.tags[PHILIPS_SCALE_SLOPE] = 3.0
+    for image in images[:5]:
+        del image.tags[PHILIPS_SCALE_SLOPE]
     save(tmp_path, images)
     exam = read_exam(tmp_path)
     assert_known(exam)
-    assert noted(exam, "used for none")
+    assert noted(exam, "lack Philips' scale slope")
 
 
 def test_gain_lossy_data_and_a_lost_temporal_position_are_noted(tmp_path):
@@ -309,7 +311,7 @@ def test_volumes_that_another_program_loaded(tmp_path):
     volumes = [paths[start : start + 5] for start in range(20, 40, 5)]
     facts = describe_volumes([*volumes, paths[:5], [tmp_path / "absent"]])
     assert [each.start_s for each in facts[:4]] == TIMES_S
-    assert [each and each.exclusion for each in facts] == ["", "", "", "", "a subtraction", None]
+    assert [each and each.scan.kind.exclusion for each in facts] == ["", "", "", "", "a subtraction", None]
     assert [each.slices for each in export_sources(volumes)] == [each.slices for each in read_exam(tmp_path).dicom]
 
 

@@ -116,7 +116,7 @@ def _image(form, phase, k):
     tags |= {
         "ge": {GE_DURATION: 55e6},
         "siemens": {SIEMENS_DURATION: 55000},
-        "philips": {PHILIPS_DURATION: 55.0 * count},
+        "philips": {PHILIPS_DURATION: 55.0 * count, PHILIPS_SCALE_SLOPE: 1.0},
     }[form.vendor]
     if form.vendor == "philips" or form.packing != "classic":
         tags["TemporalPositionIdentifier"] = repeat + 1

@@ -16,6 +16,8 @@ from BreastDCERegistrationLib.Scene.Phases import Phase
 from BreastDCERegistrationLib.Worker.Messages import FileInput, SentExam, imageFile
 from BreastDCERegistrationLib.Worker.Tasks import Status, Steps
 
+MOST_NAMED = 8
+
 
 class Index(NamedTuple):
     """How a sequence counts its frames."""
@@ -48,6 +50,10 @@ class SceneInput:
                 else _("The times are unknown. Check the order, and type the times in to get a true time axis.")
             )
         self.notes += [_("{} is {}.").format(phase.name, phase.exclusion) for phase in phases if phase.exclusion]
+        self._passedOver = Phases.passedOver(phases) if series is None or phases[0].study.uid else []
+        if self._passedOver:
+            others = ", ".join(phase.name for phase in self._passedOver[:MOST_NAMED])
+            self.notes.append(_("These could be phases too, but are not ticked: {}.").format(others))
         titles = [phase.title for phase in phases]
         self._stated = hasBaseline
         self._presumed = presumed_baseline(phase_rules.is_after_contrast(titles[0], titles), bool(phases[0].frame))
@@ -79,7 +85,9 @@ class SceneInput:
             grids.append(grid)
             np.save(imageFile(folder, "Input", number), values)
         study = next((phase.study for phase in self.phases if phase.study.uid), Study())
-        exam = Exam([], self.timesS, study, tuple(phase.source for phase in self.phases))  # notes hold node names
+        others = [phase.source.description or "a loaded volume" for phase in self._passedOver[:MOST_NAMED]]
+        notes = [f"Left out, though it could have been a phase: {', '.join(others)}."] * bool(others)
+        exam = Exam([], self.timesS, study, tuple(phase.source for phase in self.phases), notes)  # with no node names
         files = [list(phase.files()) for phase in self.phases]
         return SentExam(exam, grids, files if all(files) else [], self._stated, self._presumed)
 

@@ -1,7 +1,6 @@
 """What the scene says about volumes and frames that could be phases, and which of them are the obvious choice."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -12,12 +11,27 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from breastdce.facade import InputError, PhaseSource, Study, describe_volumes, names, overlap, phase_rules
+from breastdce.facade import (
+    InputError,
+    Item,
+    PhaseSource,
+    Scan,
+    Study,
+    Thumbnail,
+    describe_volumes,
+    names,
+    overlap,
+    phase_rules,
+    selection,
+    strangers,
+)
 from BreastDCERegistrationLib.Scene import Nodes
 from BreastDCERegistrationLib.Scene.Attributes import OURS, TIME
 
 NOT_TIME_TAGS = "B-value|EchoTime|FlipAngle|RepetitionTime|Cardiac"
 SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLMultiVolumeNode")
+REMEMBERED_SETS = 64
+_obviousByKey: dict[tuple, list[int]] = {}  # the panel asks at every change, and the answer may need voxels
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +44,7 @@ class Phase:
     study: Study = Study()
     source: PhaseSource = PhaseSource()
     exclusion: str = ""  # why it does not look like a phase
+    scan: Scan | None = None
     paths: Sequence[str] = ()  # of its DICOM files: a sequence lists these, and other nodes the UIDs
     instanceUids: Sequence[str] = ()
 
@@ -125,14 +140,7 @@ def withBaseline(frames: list[Phase]) -> list[Phase]:
     """Some scanners put the pre-contrast phase in a series of its own. If that is loaded, put it first."""
     if not frames or not frames[0].study.uid:
         return frames
-    first, grid = frames[0], Nodes.gridOf(frames[0].volume)
-    alike = [
-        phase
-        for phase in loadedVolumes()
-        if (phase.study, phase.exclusion) == (first.study, "")
-        and names.family(phase.source.description) == names.family(first.source.description)
-        and Nodes.gridOf(phase.volume).shape == grid.shape
-    ]
+    first, alike = frames[0], passedOver(frames)
     start, *alike = _withHeaders([first, *alike])
     earlier = [phase for phase in alike if inTimeOrder([start, phase])[0] is phase]
     if not earlier:
@@ -142,13 +150,56 @@ def withBaseline(frames: list[Phase]) -> list[Phase]:
     return [replace(baseline, timeS=time), *frames]
 
 
+def passedOver(phases: Sequence[Phase]) -> list[Phase]:
+    """The other loaded volumes that nothing but their names would keep from being phases of the same exam."""
+    first, taken = _item(phases[0]), {phase.volume for phase in phases}
+    others = (phase for phase in loadedVolumes() if phase.volume not in taken and not phase.exclusion)
+    return [
+        phase
+        for phase in others
+        if (phase.study, phase.studyItem) == (phases[0].study, phases[0].studyItem)
+        and _item(phase).lies_like(first)
+        and not _item(phase).difference(first)
+    ]
+
+
 def obvious(phases: Sequence[Phase]) -> list[Phase]:
-    """The largest set of like volumes among those of one exam, in time order."""
-    byShape: dict[tuple, list[Phase]] = defaultdict(list)
-    for phase in (phase for phase in phases if not phase.exclusion):
-        byShape[Nodes.gridOf(phase.volume).shape].append(phase)
-    sets = [each for alike in byShape.values() for each in phase_rules.phase_sets(alike, attrgetter("title"))]
-    return inTimeOrder(largest) if len(largest := max(reversed(sets), key=len, default=[])) > 1 else []
+    """The phases that the engine would take if these volumes of one exam were files, in time order."""
+    key = tuple((phase.volume.GetID(), phase.name, phase.timeS, _contentTime(phase.volume)) for phase in phases)
+    if key not in _obviousByKey:
+        if len(_obviousByKey) > REMEMBERED_SETS:
+            _obviousByKey.clear()
+        _obviousByKey[key] = _obviousAmong(list(map(_item, phases)))
+    return [phases[index] for index in _obviousByKey[key]]
+
+
+def _contentTime(volume: Any) -> int:
+    return volume.GetImageData().GetMTime()
+
+
+def _item(phase: Phase) -> Item:
+    grid = Nodes.gridOf(phase.volume)
+
+    def thumbnails(indices: Sequence[int]) -> list[Thumbnail]:
+        return [Thumbnail.of(grid, slicer.util.arrayFromVolume(phase.volume))]
+
+    return Item(phase.title, grid, thumbnails, phase, scan=phase.scan, place=grid.shape)
+
+
+def _obviousAmong(items: list[Item]) -> list[int]:
+    excluded = {item: item.source.exclusion for item in items}
+    sets = [each for each in selection.sets_of([item for item in items if not excluded[item]]) if len(each) > 1]
+    if not sets:
+        return []
+    members = selection.preferred(sets) or max(reversed(sets), key=len)
+    if not members[0].is_described:
+        odd = strangers([thumbnail for item in members for thumbnail in item.thumbnails([0])])
+        members = [item for index, item in enumerate(members) if index not in odd]
+    rivals = {item for each in sets for item in each if not item.is_described}
+    others = [item for item in items if item not in rivals and item not in members]
+    found = [item.source for item in selection.completed(members, others, excluded).members]
+    found = inTimeOrder(found) if len({phase.timeS for phase in found} - {None}) == len(found) else found
+    return [[item.source for item in items].index(phase) for phase in found]
 
 
 def inTimeOrder(phases: Sequence[Phase]) -> list[Phase]:
@@ -199,7 +250,7 @@ def _withHeaders(phases: list[Phase]) -> list[Phase]:
     def described(phase: Phase, paths: Sequence[str], facts: Any) -> Phase:
         if facts:
             phase = replace(phase, timeS=facts.start_s, study=facts.study, source=facts.source)
-            return replace(phase, exclusion=facts.exclusion)
+            return replace(phase, exclusion=facts.scan.kind.exclusion, scan=facts.scan)
         return replace(phase, exclusion=_("not an MR image")) if paths and Path(paths[0]).is_file() else phase
 
     files = tuple(tuple(phase.files(most=1)) for phase in phases)

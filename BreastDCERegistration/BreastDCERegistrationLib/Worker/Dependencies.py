@@ -38,7 +38,8 @@ def missing() -> list[str]:
         found = next(iter(metadata.distributions(name=wanted.name, path=path)), None)
         return found is not None and wanted.specifier.contains(found.version, prereleases=True)
 
-    return [wanted.name for wanted in map(Requirement, requirements()) if not met(wanted)]
+    needed = (wanted for wanted in map(Requirement, requirements()) if not wanted.marker or wanted.marker.evaluate())
+    return list(dict.fromkeys(wanted.name for wanted in needed if not met(wanted)))
 
 
 def ask(request: Request[Reply], folder: Path, message: str, span: tuple[float, float] = (0, 1)) -> Steps[Reply]:

@@ -11,6 +11,7 @@ GB = 10**9
 MOST_VOXELS_PER_AXIS = 4096
 MOST_VOXELS_PER_PHASE = 1024 * 1024 * 512
 MOST_PHASES = 1000
+MOST_STORED_PHASES = 32_767  # before any are left out
 MOST_FILES = 200_000
 MOST_UNPACKED_ZIP_BYTES = 64 * GB
 
@@ -29,15 +30,20 @@ def check_grid(shape: Sequence[int]) -> None:
         )
 
 
-def check_phase_count(count: int) -> None:
+def check_phase_count(count: int, most: int = MOST_PHASES) -> None:
     """Refuse an exam with nothing to correct, or with too many phases."""
     if count < 2:
         raise InputError(
             f"The exam has {'only one phase' if count else 'no phases'}, and motion correction needs at least two. "
             "Give the whole study, with the pre-contrast and the post-contrast phases."
         )
-    if count > MOST_PHASES:
-        raise InputError(f"The exam has {count} phases, past the limit of {MOST_PHASES}. Split it into shorter ones.")
+    if count > most:
+        text = f"The exam has {count} phases, past the limit of {MOST_PHASES}. Split it into shorter ones"
+        raise (
+            InputError(f"{text}, or leave some out.", drop=None)
+            if count <= MOST_STORED_PHASES
+            else InputError(f"{text}.")
+        )
 
 
 def check_file_count(count: int) -> None:

@@ -1,7 +1,7 @@
 """Finding the exams in a folder tree.
 
 DICOM files belong together if they are of one study, however they are spread over folders and zips. Volume files
-belong together only within a folder, by the rule that `read_exam` applies to their names.
+belong together only within a folder, by the rule that `read_exam` applies to them.
 """
 
 import os
@@ -13,13 +13,14 @@ from pathlib import Path
 
 from breastdce.batch.entry import Entry, digest, folders_below
 from breastdce.errors import InputError
-from breastdce.io.dicom.read.frames import NoFrames, quietly, read_frames
+from breastdce.io.dicom.read.frames import Frame, NoFrames, quietly, read_frames
+from breastdce.io.dicom.select.anonymised import StudyKey, joined_studies
 from breastdce.io.files import File, list_files
-from breastdce.io.volumes.series import read_header, volume_sets, volume_suffix
+from breastdce.io.volumes.series import volume_sets
+from breastdce.io.volumes.single import read_header, volume_suffix
 
 SAMPLED_FILES = 16  # if these are of one study, the folder is taken to be; reading the exam checks every file
 
-StudyKey = tuple[str, ...]
 DAMAGED: StudyKey = ()
 
 
@@ -30,7 +31,7 @@ class _Part:
     place: Path
     study: StudyKey
     paths: list[Path]
-    instances: frozenset[str]  # of the files that were looked at
+    frames: list[Frame]  # the first of each file that was looked at
 
 
 def find_exams(root: Path) -> list[Entry]:
@@ -94,15 +95,15 @@ def _is_one_volume(entry: Entry) -> bool:
     return len(entry.paths) == 1 and _count(entry.paths[0]) == 1
 
 
-def _identity(file: File) -> tuple[StudyKey, str] | None:
-    """The study and instance of an MR image, and None for any other sound file."""
+def _identity(file: File) -> tuple[StudyKey, list[Frame]] | None:
+    """The study and first frame of an MR image, and None for any other sound file."""
     frames = read_frames(file)
     if isinstance(frames, NoFrames):
-        return (DAMAGED, "") if frames.damaged else None
-    return frames[0].series.study, frames[0].instance_uid
+        return (DAMAGED, []) if frames.damaged else None
+    return frames[0].series.study, frames[:1]
 
 
-def _identities(files: Sequence[File]) -> tuple[dict[File, tuple[StudyKey, str]], set[StudyKey]]:
+def _identities(files: Sequence[File]) -> tuple[dict[File, tuple[StudyKey, list[Frame]]], set[StudyKey]]:
     """Those of a sample if it is mostly of one study and of no other, or else of all; and the studies among them."""
     for chosen in (files[:: len(files) // SAMPLED_FILES or 1], files):
         found = {file: identity for file in chosen if (identity := _identity(file))}
@@ -117,8 +118,8 @@ def _in_folder(folder: Path, paths: list[Path]) -> Iterator[_Part]:
     found, studies = _identities([File(str(path)) for path in paths])
     for study in sorted(studies):
         own = [Path(file.path) for file, (owner, _) in found.items() if owner in (study, DAMAGED)]
-        instances = frozenset(instance for owner, instance in found.values() if owner == study)
-        yield _Part(folder, study, paths if len(studies) == 1 else own, instances)
+        frames = [frame for owner, first in found.values() if owner == study for frame in first]
+        yield _Part(folder, study, paths if len(studies) == 1 else own, frames)
 
 
 def _in_zip(path: Path) -> Iterator[_Part]:
@@ -130,15 +131,16 @@ def _in_zip(path: Path) -> Iterator[_Part]:
             files = []
         found, studies = _identities(files)
     if len(studies) == 1 and DAMAGED not in studies:
-        yield _Part(path, studies.pop(), [path], frozenset(instance for _, instance in found.values()))
+        yield _Part(path, studies.pop(), [path], [frame for _, first in found.values() for frame in first])
     elif studies or not files or any(volume_suffix(file.name) for file in files):
-        yield _Part(path, (str(path),), [path], frozenset())
+        yield _Part(path, (str(path),), [path], [])
 
 
 def _dicom_exams(root: Path, parts: list[_Part]) -> Iterator[Entry]:
     by_study = defaultdict(list)
+    wholes = joined_studies([frame for part in parts for frame in part.frames])
     for part in parts:
-        by_study[part.study].append(part)
+        by_study[wholes.get(part.study, part.study)].append(part)
     exams = [copy for members in by_study.values() for copy in _copies(members)]
     exams_within = Counter(
         place for exam in exams for place in {above for part in exam for above in (part.place, *part.place.parents)}
@@ -162,7 +164,7 @@ def _copies(parts: list[_Part]) -> list[list[_Part]]:
     branches = defaultdict(list)
     for part in parts:
         branches[part.place.parts[depth : depth + 1]].append(part)
-    held = [{instance for part in branch for instance in part.instances} for branch in branches.values()]
+    held = [{frame.instance_uid for part in branch for frame in part.frames} for branch in branches.values()]
     if len(branches) > 1 and set.intersection(*held) - {""}:
         return [copy for branch in branches.values() for copy in _copies(branch)]
     return [parts]

@@ -36,6 +36,12 @@ def same_but_for_rounding(first: Grid, second: Grid) -> bool:
     return first.shape == second.shape and apart_mm <= min(POSITION_ROUNDING_MM, first.spacing_mm.min() / 4)
 
 
+def is_placeholder(grid: Grid) -> bool:
+    """Whether it is what libraries write when they are given no geometry."""
+    is_unit = (grid.spacing_mm == 1).all() and (np.abs(grid.axes_lps[:, ::-1]) == np.eye(3)).all()
+    return bool(is_unit and not grid.origin_lps.any())
+
+
 def overlap(first: Grid, second: Grid) -> float:
     """The fraction of the smaller field of view that lies inside the other."""
     return max(_fraction_inside(first, second), _fraction_inside(second, first))

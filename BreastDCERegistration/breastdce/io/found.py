@@ -60,6 +60,9 @@ class Found:
     skipped_files: int = 0  # those that are not images
     notes: Sequence[str] = ()
     baseline_in_doubt: bool = False  # the pre-contrast phase may be missing
+    may_hold_strangers: bool = False  # no header vouches that the phases are of one scan
+    ordered_by_names: bool = False  # nor for their order
+    scaled_by_series: bool = False  # each series has a scale of its own, which the headers no longer give
     problem: str = ""  # why no exam can be read
 
 

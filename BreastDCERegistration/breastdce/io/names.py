@@ -27,6 +27,13 @@ def says_after_contrast(name: str) -> bool:
     return BEFORE_CONTRAST.isdisjoint(words(name)) and not AFTER_CONTRAST.isdisjoint(words(name))
 
 
+def counting(name: str) -> tuple[float, ...]:
+    """The numbers, ordinals and last letter by which a name may count a phase. Those of "3d" and "t1w" do not."""
+    parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<!\d)[23]d(?![a-z])|t[12]w", " ", name.lower()))
+    counts = [float(p) if p.isdecimal() else _ORDINALS.index(p) + 1 for p in parts if p.isdecimal() or p in _ORDINALS]
+    return (*counts, *(ord(last) for last in parts[-1:] if len(last) == 1 and last.isalpha()))
+
+
 def natural_order(name: str) -> tuple[bool, list[tuple[int, float, str]]]:
     """A sort key: pre-contrast first, 2 before 10, "early" before "late"."""
     parts = re.findall(r"\d+|[^\W\d_]+", name.lower())

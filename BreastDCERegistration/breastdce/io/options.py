@@ -59,7 +59,7 @@ def _series_name(word: str) -> str:
 
 def _phase_numbers(word: str) -> range:
     span = re.fullmatch(r"(\d{1,9})(?:\.0+)?(?:[-\u2013](\d{1,9}))?", word)
-    if not span or not int(span[1]) <= int(span[2] or span[1]) < limits.MOST_PHASES:
+    if not span or not int(span[1]) <= int(span[2] or span[1]) < limits.MOST_STORED_PHASES:
         raise InputError(f"{word!r} is no phase. Give numbers counted from 0, such as 1,3 or 4-6.", drop=None)
     return range(int(span[1]), int(span[2] or span[1]) + 1)
 

@@ -1,4 +1,4 @@
-"""Which named volumes are the phases of one exam, and when they were taken: one set of rules for files and nodes."""
+"""What the names and labels of volumes say about the phases of an exam: one set of rules for files and nodes."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from breastdce.io import names
 from breastdce.io.dicom.read.kinds import kind_of
 from breastdce.io.options import SECONDS_IN
 
-Item = TypeVar("Item")
+Named = TypeVar("Named")
 
 MASK = "a mask or segmentation"
 PLAUSIBLE_STEP_S = (1.5, 1800.0)  # a step of 1 is a default, and a smaller one the repetition time
@@ -34,14 +34,14 @@ def exclusions(titles: Sequence[str]) -> list[str]:
 
 
 def phase_sets(
-    items: Sequence[Item],
-    title: Callable[[Item], str],
-    place: Callable[[Item], Hashable] = lambda item: None,
-    count: Callable[[Item], int] = lambda item: 1,
-) -> list[list[Item]]:
+    items: Sequence[Named],
+    title: Callable[[Named], str],
+    place: Callable[[Named], Hashable] = lambda item: None,
+    count: Callable[[Named], int] = lambda item: 1,
+) -> list[list[Named]]:
     """The items of one `place` whose names differ only as those of phases do. Each holds `count` volumes."""
 
-    def exams_in(family: list[Item]) -> list[list[Item]]:
+    def exams_in(family: list[Named]) -> list[list[Named]]:
         """Part "case1_0, case1_1, case2_0, case2_1" by the first number that varies, and 4D items from each other."""
         if sum(count(item) > 1 for item in family) > 1:
             return [[item] for item in family]
@@ -57,9 +57,7 @@ def phase_sets(
     families = defaultdict(list)
     for item in items:
         families[place(item), names.family(title(item))].append(item)
-    sets = [part for family in families.values() for part in exams_in(family)]
-    unrelated = all(sum(map(count, members)) == 1 for members in sets)  # as with a folder for each phase
-    return [list(items)] if unrelated else sets
+    return [part for family in families.values() for part in exams_in(family)]
 
 
 def is_after_contrast(title: str, titles: Sequence[str]) -> bool:

@@ -8,14 +8,15 @@ from breastdce._runtime.paths import Paths
 from breastdce.errors import InputError, Message
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
-from breastdce.image.placement import LEAST_OVERLAP, overlap, same_but_for_rounding
+from breastdce.image.placement import LEAST_OVERLAP, is_placeholder, overlap, same_but_for_rounding
 from breastdce.io.dicom.study import find_dicom
 from breastdce.io.files import list_files
 from breastdce.io.found import Found, counted, listed
 from breastdce.io.inspection import Inspection, PhaseInfo
 from breastdce.io.options import Listed, ReadOptions, typed_times
-from breastdce.io.signal import baseline_note, presumed_baseline, with_signal_checked
-from breastdce.io.volumes.series import find_volumes, volume_suffix
+from breastdce.io.signal import baseline_note, doubts, on_one_scale, presumed_baseline, with_signal_checked
+from breastdce.io.volumes.series import find_volumes
+from breastdce.io.volumes.single import volume_suffix
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings import THICKEST_3D_STEP_MM
 
@@ -64,7 +65,15 @@ def read_exam(
             kept[0].grid.place(image)
     sources, notes = tuple(phase.source for phase in kept), (*plan.notes, *loaded.notes)
     exam = Exam(loaded.phases, plan.times_s, found.study, sources, notes, dicom=loaded.dicom)
-    return with_signal_checked(exam, plan.kept, options.has_baseline, plan.presumed_baseline)
+    exam = on_one_scale(exam, plan.kept) if found.scaled_by_series else exam
+    exam = with_signal_checked(exam, plan.kept, options.has_baseline, plan.presumed_baseline)
+    if not found.may_hold_strangers:
+        return exam
+    is_presumed = options.has_baseline is None and plan.presumed_baseline is not False and not plan.kept[0]
+    against = doubts(exam.phases, plan.kept, found.ordered_by_names and is_presumed)
+    if against and not options.series:
+        raise InputError(against[0])
+    return replace(exam, notes=(*exam.notes, *against))
 
 
 def inspect(
@@ -144,7 +153,9 @@ def _plan(found: Found, options: ReadOptions) -> _Plan:
     _check_grids(found, kept, notes)
     times_s = _times(found, kept, options.times_s)
     if times_s is None:
-        notes.append(Message("The times of the phases are unknown. Give them for a true time axis.", times_s=None))
+        order = " Their order is that of the names." * found.ordered_by_names
+        text = f"The times of the phases are unknown.{order} Give the times for a true time axis."
+        notes.append(Message(text, times_s=None))
     presumed = presumed_baseline(found.phases[kept[0]].after_contrast, bool(kept[0]) or found.baseline_in_doubt)
     if presumed is False and options.has_baseline is None:
         notes.append(baseline_note(kept[0], presumed))
@@ -191,6 +202,11 @@ def _check_grids(found: Found, kept: list[int], notes: list[str]) -> None:
             )
     if moved:
         notes.append(f"Phase {listed(moved)}: the grid differs from the first phase's. Results are on the reference's.")
+    if is_placeholder(first):
+        notes.append(
+            "The voxels are exactly 1 mm and start at the origin, as in an array that was saved without its geometry. "
+            "If so, no size, volume or side is true: save the images again with their voxel size and orientation."
+        )
     if first.shape[0] == 1:
         notes.append("The exam is a single slice. Only motion in its plane can be corrected, and it has no volumes.")
     elif first.spacing_mm[0] > THICKEST_3D_STEP_MM:

@@ -11,9 +11,10 @@ from breastdce.exam import Exam
 from breastdce.image.background import block_means
 from breastdce.image.grid import Grid
 from breastdce.io.found import counted, listed
+from breastdce.io.outsiders import Role, misplaced_baseline, strangers
+from breastdce.io.resemblance import Thumbnail, gain_between, is_plausible, tissue_in
 
-TISSUE_FRACTION = 0.1  # of the bright signal; darker voxels are air or noise
-PLAUSIBLE_GAIN = (0.8, 1.25)  # real exams with one gain give 1.0 to 1.1
+SAME_SCALE = (0.88, 1.12)  # real exams with one gain give up to 1.12, since even fat enhances a little
 TISSUE_PERCENTILES = np.array([50, 75, 90, 97, 99, 99.9])
 LEAST_UPTAKE = 1.2  # real exams give 1.24 or more from pre-contrast, and up to 1.09 from one later phase to another
 
@@ -46,6 +47,43 @@ def with_signal_checked(exam: Exam, numbers: Sequence[int], stated: bool | None,
     return replace(exam, notes=(*exam.notes, *notes), has_baseline=has_baseline)
 
 
+def doubts(phases: Sequence[sitk.Image], numbers: Sequence[int], first_is_baseline: bool) -> list[Message]:
+    """What the voxels say against phases that were chosen by their names."""
+    thumbnails = [Thumbnail.of(Grid.of(image), sitk.GetArrayViewFromImage(image)) for image in phases]
+    if odd := [numbers[index] for index in strangers(thumbnails)]:
+        text = f"Phase {listed(odd)} {Role.STRANGER}, as another scan or another patient's would. Leave it out"
+        return [
+            Message(f"{text}, or choose the set by its letter to keep it.", drop=",".join(map(str, odd)), series=None)
+        ]
+    if first_is_baseline and (index := misplaced_baseline(thumbnails)) is not None:
+        text = (
+            f"Phase {numbers[index]} shows less contrast agent than phase {numbers[0]}, so the names do not give the "
+            "order. Name the files by their time, or say whether the first is pre-contrast."
+        )
+        return [Message(text, has_baseline=None)]
+    return []
+
+
+def on_one_scale(exam: Exam, numbers: Sequence[int]) -> Exam:
+    """Philips scales each series anew. Where an anonymiser removed the factor, the voxels must give it."""
+    phases, notes, factor = list(exam.phases), [], 1.0
+    series = [source.series_number for source in exam.sources]
+    for index in range(1, len(phases)):
+        if series[index] != series[index - 1] and Grid.of(phases[0]).matches(Grid.of(phases[index])):
+            gain = gain_between(_samples(phases[0]), _samples(phases[index]))
+            factor = 1.0 if SAME_SCALE[0] <= gain <= SAME_SCALE[1] or not gain > 0 else 1 / gain
+            notes += [f"phase {numbers[index]}'s series was multiplied by {factor:.3g}"] * (factor != 1)
+        if factor != 1:
+            phases[index] = sitk.Cast(phases[index], sitk.sitkFloat32) * factor
+    if len(set(series)) == 1:
+        return exam
+    note = (
+        "The series lack Philips' scale slope, so their scales were compared in the tissue that enhances least: "
+        f"{', '.join(notes) or 'none was changed'}. Signal may be off by up to 12 %."
+    )
+    return replace(exam, phases=phases, notes=(*exam.notes, note))
+
+
 def _check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[str]:
     """Refuse a blank phase. Returns notes on voxels that are not numbers and on a change of gain."""
     notes = []
@@ -63,8 +101,8 @@ def _check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[
             )
     first, grid = _samples(phases[0]), Grid.of(phases[0])
     later = zip(numbers[1:], phases[1:], strict=True)
-    gains = {number: _gain(first, _samples(image)) for number, image in later if grid.matches(Grid.of(image))}
-    changed = {number: gain for number, gain in gains.items() if not PLAUSIBLE_GAIN[0] <= gain <= PLAUSIBLE_GAIN[1]}
+    gains = {number: gain_between(first, _samples(image)) for number, image in later if grid.matches(Grid.of(image))}
+    changed = {number: gain for number, gain in gains.items() if not is_plausible(gain)}
     if changed:
         notes.append(
             f"In phase {listed(list(changed))}, the tissue that enhances least is "
@@ -80,20 +118,10 @@ def _shows_uptake(phases: Sequence[sitk.Image]) -> bool:
     Several levels of brightness are compared, since fat or inflowing blood can outshine what enhances.
     """
     first = _samples(phases[0])
-    percentiles = 100 - _tissue(first).mean() * (100 - TISSUE_PERCENTILES)
+    percentiles = 100 - tissue_in(first).mean() * (100 - TISSUE_PERCENTILES)
     least = LEAST_UPTAKE * np.percentile(first, percentiles)
     return any(np.any(np.percentile(_samples(image), percentiles) > least) for image in phases[1:])
 
 
-def _tissue(samples: np.ndarray) -> np.ndarray:
-    return samples > TISSUE_FRACTION * max(np.percentile(samples, 99), 0)
-
-
 def _samples(image: sitk.Image) -> np.ndarray:
     return block_means(sitk.GetArrayViewFromImage(image))
-
-
-def _gain(before: np.ndarray, after: np.ndarray) -> float:
-    """The ratio of signal in the quarter of the tissue that enhances least: fat, whether bright or suppressed."""
-    tissue = _tissue(before)
-    return float(np.percentile(after[tissue] / before[tissue].astype(float), 25)) if tissue.any() else 1.0

@@ -17,27 +17,22 @@ from breastdce.progress import Progress
 def voxel_type(volumes: Sequence[DicomVolume]) -> np.dtype:
     """The stored type if no rescale applies to any phase, else float32."""
     frames = [frame for volume in volumes for frame in volume.slices.values()]
-    by_scale_slope = _has_scale_slopes(frames)
-    if any(_rescale(frame, by_scale_slope) != (1, 0) for frame in frames):
+    by_scale_slope = has_scale_slopes(frames)
+    if any(frame.rescale(by_scale_slope) != (1, 0) for frame in frames):
         return np.dtype(np.float32)
     return np.result_type(*{stored_type(frame) for frame in frames})
 
 
-def scale_notes(volumes: Sequence[DicomVolume]) -> list[str]:
-    frames = [frame for volume in volumes for frame in volume.slices.values()]
-    notes = []
-    if any(frame.pixels.lossy for frame in frames):
-        notes.append("The images went through lossy compression, which disturbs subtractions and enhancement figures.")
-    if not _has_scale_slopes(frames) and any(frame.scale_slope for frame in frames):
-        notes.append("Only some images have Philips' scale slope, so it was used for none. Phases may differ in scale.")
-    return notes
+def lossy_notes(volumes: Sequence[DicomVolume]) -> list[str]:
+    note = "The images went through lossy compression, which disturbs subtractions and enhancement figures."
+    return [note] * any(frame.pixels.lossy for volume in volumes for frame in volume.slices.values())
 
 
 def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[sitk.Image]:
     """The images of `volumes`, which are keyed by phase number. Each array is freed as soon as it is an image."""
     dtype = voxel_type(list(volumes.values()))
     homes = {frame: (number, k) for number, volume in volumes.items() for k, frame in volume.sound.items()}
-    by_scale_slope = _has_scale_slopes(list(homes))
+    by_scale_slope = has_scale_slopes(list(homes))
     arrays = {number: np.empty(volume.grid.shape, dtype) for number, volume in volumes.items()}
     awaited = Counter(number for number, _ in homes.values())
     images = {}
@@ -47,7 +42,7 @@ def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[si
         try:
             for frame, stored in stored_pixels(frames):
                 number, k = homes[frame]
-                slope, intercept = _rescale(frame, by_scale_slope)
+                slope, intercept = frame.rescale(by_scale_slope)
                 arrays[number][k] = stored if (slope, intercept) == (1, 0) else stored * slope + intercept
         except Undecodable as error:
             number, k = homes[error.frame]
@@ -64,14 +59,8 @@ def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[si
     return [images[number] for number in volumes]
 
 
-def _has_scale_slopes(frames: Sequence[Frame]) -> bool:
+def has_scale_slopes(frames: Sequence[Frame]) -> bool:
     return all(frame.scale_slope for frame in frames)
-
-
-def _rescale(frame: Frame, by_scale_slope: bool) -> tuple[float, float]:
-    """Slope and intercept. Philips' displayed values differ in scale between series; its scale slope undoes that."""
-    divisor = frame.slope * frame.scale_slope if by_scale_slope and frame.scale_slope else 1.0
-    return frame.slope / divisor, frame.intercept / divisor
 
 
 def _image(volume: DicomVolume, values: np.ndarray) -> sitk.Image:

@@ -9,11 +9,12 @@ from breastdce._runtime.limits import MOST_PHASES
 from breastdce.errors import Message
 from breastdce.exam import DicomSource, PhaseSource
 from breastdce.io import names
-from breastdce.io.dicom.loading import load_volumes, scale_notes, voxel_type
+from breastdce.io.dicom.loading import has_scale_slopes, load_volumes, lossy_notes, voxel_type
 from breastdce.io.dicom.read.frames import MOSAIC, Frame, NoFrames, quietly, read_frames
 from breastdce.io.dicom.read.sources import dicom_source, earliest, stated_duration_s, study_in, tags_of
 from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.vendors import vendor_of
+from breastdce.io.dicom.select import anonymised
 from breastdce.io.dicom.select.choice import choose
 from breastdce.io.dicom.select.clocks import Timeline, named_phase
 from breastdce.io.dicom.select.missing_phases import damage, near_misses
@@ -27,10 +28,7 @@ from breastdce.progress import Progress
 
 FILES_PER_REPORT = 50
 DURATION_SLACK = 1.25  # a stated duration can exceed the step a little, as when phases share k-space lines
-NEAR_MISS = (
-    "A volume of {} is named like the exam but was acquired otherwise, and was left out. "
-    "If it is a phase, list all the exam's series."
-)
+NEAR_MISS = "A volume of {} could be a phase, but was left out: it {}. If it is one, list all the exam's series."
 SIMULTANEOUS = (
     "The dynamic series holds several images of each moment, and the headers do not say how they differ. "
     "Export only one reconstruction, or name its series."
@@ -43,14 +41,17 @@ def find_dicom(files: Sequence[File], options: ReadOptions, progress: Progress) 
         frames, others = scan(files, progress)
         if not frames and not any(other.reason for other in others):
             return None
+        stated, frames = frames, anonymised.mended(frames)
         stacks = stacks_of(frames)
         (exam, notes, problem), candidates, left_out = choose(stacks, options)
         found = _described(exam.timeline, last_series_number(frames, others, exam.first)) if exam else Found()
         volumes = exam.timeline.volumes if exam else []
-        missed = [] if options.series else near_misses(stacks, volumes)
+        missed = near_misses(stacks, exam) if exam and (options.letter or not options.series) else {}
         damaged, disguised, could_be_a_phase = damage(others, volumes)
     left_out += [LeftOut(str(other.series or "a file"), other.reason) for other in others if other.reason]
-    notes = [*notes, *found.notes, *(Message(NEAR_MISS.format(series), series=None) for series in missed)]
+    notes = [*notes, *found.notes, *(Message(NEAR_MISS.format(*each), series=None) for each in missed.items())]
+    is_joined = len({frame.series.study for frame in stated}) > len({frame.series.study for frame in frames})
+    notes += [anonymised.NOTE] * is_joined
     problem, unread = problem or found.problem, f"{counted(damaged + disguised, 'DICOM file')} could not be read"
     if not (exam or candidates) and any(other.reason == MOSAIC for other in others):
         problem = f"The study holds no dynamic series, unless it is {MOSAIC}. Convert that to NIfTI first."
@@ -70,6 +71,7 @@ def find_dicom(files: Sequence[File], options: ReadOptions, progress: Progress) 
         skipped_files=sum(not other.reason for other in others) - disguised,
         notes=notes,
         baseline_in_doubt=found.baseline_in_doubt or bool(missed),
+        may_hold_strangers=is_joined,
         problem=problem,
     )
 
@@ -125,6 +127,7 @@ def _described(timeline: Timeline, last_number: int) -> Found:
         clock=clock,
         study=study_in(headers[0]),
         notes=notes + _notes(volumes, headers),
+        scaled_by_series=bool(vendor_of(headers[0]).scale_slope) and not has_scale_slopes([v.first for v in volumes]),
         baseline_in_doubt=all_later or (volumes[0].first.temporal_index or 0) > 1,
         problem=Message(SIMULTANEOUS, series=None) if simultaneous(volumes) else "",
     )
@@ -136,7 +139,7 @@ def _load(
     kept = {index: volumes[index] for index in indices}
     with quietly():
         images = load_volumes(kept, progress)
-    return PhaseImages(images, scale_notes(list(kept.values())), tuple(sources[index] for index in indices))
+    return PhaseImages(images, lossy_notes(list(kept.values())), tuple(sources[index] for index in indices))
 
 
 def _nominal_times(volumes: list[DicomVolume], tags: Tags) -> list[float] | None:

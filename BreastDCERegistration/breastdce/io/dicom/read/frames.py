@@ -16,6 +16,7 @@ from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.times import Stamps, stamps_of
 from breastdce.io.dicom.read.vendors import Vendor, vendor_of
 from breastdce.io.files import File
+from breastdce.io.scans import Protocol, suppresses_fat
 
 ENHANCED_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 MR_CLASSES = (uid.MRImageStorage, *ENHANCED_CLASSES)
@@ -61,15 +62,6 @@ class Series(NamedTuple):
         )
 
 
-class Protocol(NamedTuple):
-    sequence: str
-    dimensions: str  # "2D", "3D" or ""
-    repetition_ms: float | None
-    echo_ms: float | None
-    flip_degrees: float | None
-    fat_suppressed: bool
-
-
 class Plane(NamedTuple):
     shape: tuple[int, int]
     spacing_mm: tuple[float, ...]  # between rows, then between columns
@@ -100,6 +92,7 @@ class Frame:
     plane: Plane
     position_lps: tuple[float, ...]
     frame_of_reference: str
+    stack_id: str
     temporal_index: int | None
     acquisition_number: int | None
     instance_number: int | None
@@ -109,6 +102,11 @@ class Frame:
     slope: float
     intercept: float
     scale_slope: float | None
+
+    def rescale(self, by_scale_slope: bool) -> tuple[float, float]:
+        """Slope and intercept. Philips scales each series anew for display, and its scale slope undoes that."""
+        divisor = self.slope * self.scale_slope if by_scale_slope and self.scale_slope else 1.0
+        return self.slope / divisor, self.intercept / divisor
 
 
 class NoFrames(NamedTuple):
@@ -258,6 +256,7 @@ def _frame(file: File, index: int | None, tags: Tags, series: Series, class_uid:
         _shared(Plane(shape, spacing, orientation, thickness_mm)),
         position,
         tags.text("FrameOfReferenceUID"),
+        tags.text("StackID"),
         tags.integer("TemporalPositionIndex", "TemporalPositionIdentifier"),
         tags.integer("AcquisitionNumber"),
         tags.integer("InstanceNumber"),
@@ -289,12 +288,12 @@ def _kind_in(tags: Tags, vendor: Vendor, description: str) -> Kind:
 
 def _protocol(tags: Tags, vendor: Vendor) -> Protocol:
     sequences = (tags.text(name) for name in (*vendor.sequence_name, "SequenceName", "PulseSequenceName"))
-    options = {*tags.words("ScanOptions"), tags.text("SpectrallySelectedSuppression")}
+    options = [*tags.words("ScanOptions"), tags.text("SpectrallySelectedSuppression")]
     return Protocol(
         next(filter(None, sequences), ""),
         tags.text("MRAcquisitionType"),
         tags.number("RepetitionTime"),
         tags.number("EffectiveEchoTime", "EchoTime"),
         tags.number("FlipAngle"),
-        not options.isdisjoint({"FS", "SFS", "WE", "FAT"}),
+        suppresses_fat(options),
     )

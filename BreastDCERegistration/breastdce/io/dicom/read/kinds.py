@@ -1,7 +1,7 @@
 """What kind of image a frame is, and whether that kind can be a phase. Tokens are matched whole."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from breastdce.io import names
@@ -48,6 +48,12 @@ class Kind:
     dixon: str  # "water", "in-phase", "opposed-phase", "fat" or ""
     echo: int
     exclusion: str  # why this kind is no phase, or ""
+    unnamed: "Kind | None" = field(default=None, compare=False)
+
+    @property
+    def by_header(self) -> "Kind":
+        """As it would be with no description."""
+        return self.unnamed or self
 
     @property
     def text(self) -> str:
@@ -73,7 +79,8 @@ def kind_of(image_type: tuple[str, ...], description: str, echo: int, weighting:
     reasons += ["a subtraction, by its name"] * bool(_GE_SUBTRACTION.search(description))
     if _OTHER_WEIGHTING.search(description) and not _DYNAMIC.search(description):
         reasons.append(weighting or "not T1-weighted, by its name")
-    return Kind(frozenset(tokens), next(iter(dixon), ""), echo, next(iter(reasons), weighting))
+    unnamed = kind_of(image_type, "", echo, weighting) if description and "our own export" not in reasons else None
+    return Kind(frozenset(tokens), next(iter(dixon), ""), echo, next(iter(reasons), weighting), unnamed)
 
 
 def not_t1_weighted(scanning: list[str], repetition_ms: float | None, b_value: float | None) -> str:

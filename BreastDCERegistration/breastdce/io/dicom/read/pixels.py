@@ -1,9 +1,15 @@
 """The stored pixels of frames."""
 
+import os
+import re
 import struct
+import tempfile
+import threading
+import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pydicom
@@ -15,8 +21,10 @@ from breastdce.io.dicom.read.frames import Frame
 # pydicom tries GDCM first, which ends the whole process when a header and its data disagree.
 _SAFER_DECODERS = dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls")
 _SAFER_DECODERS |= dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg") | {uid.RLELossless: "pydicom"}
-_JPEG_FRAMES = {0xC0, 0xC1, 0xC3}  # baseline, extended and lossless
-_JPEG_SEGMENTS = {*_JPEG_FRAMES, 0xC4, 0xDB, 0xDD, *range(0xE0, 0xF0), 0xFE}  # with tables, restarts and comments
+_JPEG_FRAMES = {0xC0, 0xC1, 0xC3, 0xF7}  # baseline, extended, lossless and JPEG-LS
+_JPEG_SEGMENTS = {*_JPEG_FRAMES, 0xC4, 0xDB, 0xDD, *range(0xE0, 0xF0), 0xF8, 0xFE}  # with tables, restarts and comments
+_JPEG_DAMAGE = re.compile(rb"(Corrupt JPEG data: (?!1 extraneous)|Premature end of JPEG).*\n?")  # one byte is padding
+_STANDARD_ERROR = threading.Lock()
 
 
 class Undecodable(Exception):
@@ -101,16 +109,49 @@ def _decoded(frames: list[Frame]) -> Iterator[np.ndarray]:
         raise InputError(f"The images are stored as {syntax.name}, and no decoder is installed ({wanted}). {advice}.")
     with frames[0].file.open() as stream:
         dataset = pydicom.dcmread(stream, force=True)
-    if syntax in uid.JPEGTransferSyntaxes:
+    if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
         for data in generate_frames(dataset.PixelData, number_of_frames=int(dataset.get("NumberOfFrames") or 1)):
             _check_jpeg(data, frames[0])
     plugin = _SAFER_DECODERS.get(syntax, "")
     plugin = plugin if plugin in decoder.available_plugins else ""
-    yield from iter_pixels(dataset, indices=[frame.index or 0 for frame in frames], decoding_plugin=plugin)
+    decoded = iter_pixels(dataset, indices=[frame.index or 0 for frame in frames], decoding_plugin=plugin)
+    for _ in frames:
+        with _rle_warnings_raised() if plugin else _jpeg_warnings_raised():
+            values = next(decoded)
+        yield values
+
+
+@contextmanager
+def _rle_warnings_raised() -> Iterator[None]:
+    """pydicom only warns of a segment that decodes to more than the image and a byte of padding."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        yield
+    lengths = (re.search(r"RLE segment .* (\d+) vs\. (\d+)", str(warning.message)) for warning in heard)
+    if any(found and int(found[1]) > int(found[2]) + 1 for found in lengths):
+        raise ValueError("an RLE segment is too long")
+
+
+@contextmanager
+def _jpeg_warnings_raised() -> Iterator[None]:
+    """GDCM's JPEG library reports damage only on the process's standard error, and then makes the pixels up."""
+    with _STANDARD_ERROR, tempfile.TemporaryFile() as heard:
+        standard_error = os.dup(2)
+        os.dup2(heard.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+            heard.seek(0)
+            others, complaints = _JPEG_DAMAGE.subn(b"", heard.read())
+            os.write(2, others)
+    if complaints:
+        raise ValueError("the JPEG data is corrupt")
 
 
 def _check_jpeg(data: bytes, frame: Frame) -> None:
-    """Only GDCM decodes lossless JPEG, so the segments before the scan must be whole and agree with the header."""
+    """GDCM may decode it, so the segments before the scan must be whole and agree with the header."""
     at, sizes = 2, []
     while data[at : at + 2] != b"\xff\xda":
         lead, marker, length = struct.unpack_from(">BBH", data, at)

@@ -12,6 +12,7 @@ from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.times import acquisition_date_and_time, date_of, elapsed_s
 from breastdce.io.dicom.read.vendors import vendor_of
 from breastdce.io.files import File
+from breastdce.io.scans import Scan
 
 # The only attributes that an export inherits. Private ones, icons, value ranges and scales are thereby left behind.
 _STUDY_KEYWORDS = (
@@ -83,7 +84,7 @@ class VolumeFacts:
     study: Study
     source: PhaseSource
     start_s: float | None  # from the first volume that has an acquisition time
-    exclusion: str  # why it is no phase, or ""
+    scan: Scan
 
 
 def describe_volumes(files_of_volumes: Iterable[Sequence[PathLike]]) -> list[VolumeFacts | None]:
@@ -101,7 +102,8 @@ def describe_volumes(files_of_volumes: Iterable[Sequence[PathLike]]) -> list[Vol
             origin_s = start_s if origin_s is None else origin_s
             start_s = None if start_s is None else elapsed_s(start_s, origin_s or 0.0)
             source = PhaseSource(first.series.number, first.series.description)
-            facts.append(VolumeFacts(study_in(tags), source, start_s, first.kind.exclusion))
+            scan = Scan(first.kind, first.protocol, *first.series[-2:], first.series.study, start_s)
+            facts.append(VolumeFacts(study_in(tags), source, start_s, scan))
     return facts
 
 

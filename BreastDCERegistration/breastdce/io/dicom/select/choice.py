@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from breastdce.errors import InputError, Message
-from breastdce.io.dicom.select.sets import WHOLE_EXAM_PHASES, PhaseSet, difference, sets_of
+from breastdce.io.dicom.select.missing_phases import with_misnamed
+from breastdce.io.dicom.select.sets import PhaseSet, difference, sets_of
 from breastdce.io.dicom.select.volumes import Stack
 from breastdce.io.found import Candidate, LeftOut, letter, listed
 from breastdce.io.options import ReadOptions
-
-ULTRAFAST_STEP_S = 25.0
-_DIXON_ORDER = {"in-phase": 1, "opposed-phase": 2, "fat": 3}
+from breastdce.io.scans import drawbacks
 
 
 class Pick(NamedTuple):
@@ -33,6 +30,9 @@ def choose(stacks: Sequence[Stack], options: ReadOptions) -> tuple[Pick, list[Ca
         pick = _named_series(stacks, options.series)
     else:
         pick = _best(exams, labels) if exams else Pick(None, problem=_no_exam(stacks, sets))
+    if pick.exam and (options.letter or not options.series):
+        others = [stack for stack in stacks if stack not in pick.exam.stacks]
+        pick = pick._replace(exam=with_misnamed(pick.exam, others))
     used, left_out = set(pick.exam.stacks if pick.exam else ()), []
     rivals = {stack: key for key, each in exams.items() for stack in each.stacks}
     for stack in sorted(stacks, key=lambda stack: (stack.first.series.study, stack.first.series.number or 0)):
@@ -42,28 +42,15 @@ def choose(stacks: Sequence[Stack], options: ReadOptions) -> tuple[Pick, list[Ca
             reason = "not among the series asked for" if options.series else _reason(stack, pick.exam, key, exams)
             left_out.append(LeftOut(f"{stack.first.series}{kind}", stack.first.kind.exclusion or reason))
     candidates = [
-        Candidate(key, labels[key], set(each.stacks) == used, each.first.series.patient_id)
+        Candidate(key, labels[key], bool(used) and used >= set(each.stacks), each.first.series.patient_id)
         for key, each in exams.items()
     ]
     return pick, candidates, left_out
 
 
 def _drawbacks(exam: PhaseSet) -> dict[str, float]:
-    """What speaks against a set, weightiest first."""
-    kind, timeline = exam.first.kind, exam.timeline
-    return {
-        "it is a single slice": timeline.volumes[0].grid.shape[0] == 1,
-        "it has only two phases": len(timeline.volumes) < WHOLE_EXAM_PHASES,
-        "it is a 2D sequence": exam.first.protocol.dimensions == "2D",
-        "it is not the Dixon water image": _DIXON_ORDER.get(kind.dixon, 0),
-        "it is ultrafast": bool(timeline.times_s and np.median(np.diff(timeline.times_s)) < ULTRAFAST_STEP_S),
-        "the scanner has already registered it": "MOCO" in kind.tokens,
-        "it is the unfiltered copy": "ORIG" in kind.tokens,
-        "it is a derived copy": "DERIVED" in kind.tokens and not kind.dixon,
-        "there is a Dixon water image": not kind.dixon,
-        "it is a later echo": kind.echo,
-        "it is the copy without distortion correction": "ND" in kind.tokens,
-    }
+    first, volumes = exam.first, exam.timeline.volumes
+    return drawbacks(first.kind, first.protocol, volumes[0].grid.shape[0], len(volumes), exam.timeline.times_s)
 
 
 def _rank(exam: PhaseSet, rivals: Sequence[PhaseSet]) -> tuple[float, ...]:

@@ -11,6 +11,8 @@ from breastdce.io.dicom.select.volumes import DicomVolume, Stack
 
 PLAUSIBLE_STEP_S = (0.9, 3600.0)  # the pause for the injection can last 25 minutes
 SHORTEST_STEP_OF_LATE_CLOCK_S = 5.0  # files of several phases are often written within seconds of each other
+SHORTEST_EVEN_STEP_S = 0.1  # frames this quick are believed only at even steps
+EVEN_STEPS = 1.25  # the longest over the shortest
 _NAMES = {
     "acquisition": "AcquisitionTime",
     "acquisition_minute": "AcquisitionTime, to the minute",
@@ -47,6 +49,8 @@ def timeline(volumes: Sequence[DicomVolume], *, trigger_first: bool = False, in_
         steps_s = [times_s[later] - times_s[earlier] for earlier, later in pairwise(order)]
         is_late = clocks[-1] in _LATE_CLOCKS
         shortest_s = SHORTEST_STEP_OF_LATE_CLOCK_S if is_late else PLAUSIBLE_STEP_S[0]
+        if clocks == ("acquisition",) and len(steps_s) > 2 and max(steps_s) < EVEN_STEPS * min(steps_s):
+            shortest_s = min(shortest_s, SHORTEST_EVEN_STEP_S)
         ordered = [numbered[index] for index in order]
         if all(shortest_s <= step_s <= PLAUSIBLE_STEP_S[1] for step_s in steps_s) and _allows(ordered, numbered):
             return Timeline(

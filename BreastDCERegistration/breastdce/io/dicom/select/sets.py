@@ -15,10 +15,10 @@ from breastdce.io.dicom.read.pixels import fingerprints
 from breastdce.io.dicom.read.times import DAY_S, elapsed_s
 from breastdce.io.dicom.read.vendors import vendor_of
 from breastdce.io.dicom.select.clocks import Timeline, stamp, timeline
-from breastdce.io.dicom.select.volumes import DicomVolume, Stack, alike
+from breastdce.io.dicom.select.volumes import DicomVolume, Stack
 from breastdce.io.found import counted, listed, size_text
+from breastdce.io.scans import WHOLE_EXAM_PHASES, alike
 
-WHOLE_EXAM_PHASES = 3  # two sets this long are two exams, not parts of one
 LEAST_AXIS_COSINE = 0.9  # a slab planned anew may be tilted, but is not in another plane
 LONGEST_PAUSE_S = 2 * 3600
 
@@ -50,8 +50,17 @@ class PhaseSet:
     def __str__(self) -> str:
         series, volumes = self.series, self.timeline.volumes
         name = str(series[0]) + (f" and {listed([each.number for each in series[1:]])}" if series[1:] else "")
-        kind = f" ({self.first.kind.text})" if self.first.kind.text else ""
+        marks = ", ".join(filter(None, [self.first.kind.text, _slab_text(volumes[0]) * self.stacks[0].is_slab]))
+        kind = f" ({marks})" if marks else ""
         return f"{name}{kind}, {counted(len(volumes), 'phase')} of {size_text(volumes[0].grid.shape)}"
+
+
+def _slab_text(volume: DicomVolume) -> str:
+    grid = volume.grid
+    axis = int(np.argmax(np.abs(grid.axes_lps[:, 0])))
+    centre_mm = grid.index_to_lps((np.array(grid.shape) - 1) / 2)[axis]
+    way = (("right", "left"), ("front", "back"), ("feet", "head"))[axis][int(centre_mm > 0)]
+    return f"the slab {abs(centre_mm):.0f} mm towards the patient's {way}"
 
 
 def sets_of(stacks: Sequence[Stack]) -> list[PhaseSet]:
@@ -69,28 +78,21 @@ def sets_of(stacks: Sequence[Stack]) -> list[PhaseSet]:
 
 def difference(first: Stack, second: Stack) -> str:
     """The first thing found in which two stacks were not acquired alike, or ""."""
-    one, other = first.first.protocol, second.first.protocol
-    cosines = np.abs(first.volumes[0].grid.axes_lps[:, 0] @ second.volumes[0].grid.axes_lps[:, 0])
-    agreements = {
-        "plane": cosines >= LEAST_AXIS_COSINE,
-        "sequence": all(a == b or not a or not b for a, b in zip(one[:2], other[:2], strict=True)),
-        "repetition time": alike(one.repetition_ms, other.repetition_ms),
-        "echo time": alike(one.echo_ms, other.echo_ms),
-        "flip angle": alike(one.flip_degrees, other.flip_degrees, 0.05),
-        "fat suppression": one.fat_suppressed == other.fat_suppressed,
-        "image type": first.first.kind == second.first.kind,
-    }
-    return next((name for name, agrees in agreements.items() if not agrees), "")
+    if np.abs(first.volumes[0].grid.axes_lps[:, 0] @ second.volumes[0].grid.axes_lps[:, 0]) < LEAST_AXIS_COSINE:
+        return "plane"
+    return first.first.protocol.difference(second.first.protocol) or "image type" * (
+        first.first.kind != second.first.kind
+    )
 
 
 def simultaneous(volumes: Sequence[DicomVolume]) -> bool:
     """Whether the volumes are several images of each of several moments, as unmarked reconstructions are."""
-    moments = Counter(_moment(volume) for volume in volumes)
+    moments = Counter(moment_of(volume) for volume in volumes)
     rounded = all(index is None and not (start_s or 0) % 60 and not count_s for index, start_s, count_s in moments)
     return len(moments) > 1 and min(moments.values()) > 1 and not rounded
 
 
-def _moment(volume: DicomVolume) -> tuple[int | None, float | None, float | None]:
+def moment_of(volume: DicomVolume) -> tuple[int | None, float | None, float | None]:
     return volume.first.temporal_index, stamp(volume, "acquisition"), stamp(volume, "trigger")
 
 
@@ -114,14 +116,14 @@ def _in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
     return overlap(old.stacks[0].volumes[0].grid, new.stacks[0].volumes[0].grid) >= LEAST_OVERLAP
 
 
-def _same_matrix_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
+def same_matrix_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
     one, other = old.first.plane, new.first.plane
     same_pixels = one.shape == other.shape and alike(one.spacing_mm[0], other.spacing_mm[0], 0.01)
     return same_pixels and alike(one.thickness_mm, other.thickness_mm) and _in_one_place(old, new)
 
 
 def _named_alike_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
-    return _named_alike(old, new) and _same_matrix_in_one_place(old, new)
+    return _named_alike(old, new) and same_matrix_in_one_place(old, new)
 
 
 def _renamed_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
@@ -131,7 +133,7 @@ def _renamed_in_one_place(old: PhaseSet, new: PhaseSet) -> bool:
         is_stranger = single.volume_count == 1 and not names.says_after_contrast(single.first.series.description)
         if baselines and exam.volume_count >= WHOLE_EXAM_PHASES and is_stranger and not _follows(single, baselines[0]):
             return False
-    return _same_matrix_in_one_place(old, new)
+    return same_matrix_in_one_place(old, new)
 
 
 def _follows(later: PhaseSet, earlier: Stack) -> bool:
@@ -179,7 +181,7 @@ def _without_resent(volumes: list[DicomVolume]) -> list[DicomVolume]:
     """Keep one of the volumes of different series that share their moment and their pixels."""
     by_moment = defaultdict(list)
     for volume in volumes:
-        by_moment[_moment(volume), volume.grid.shape].append(volume)
+        by_moment[moment_of(volume), volume.grid.shape].append(volume)
     copies = set()
     for group in by_moment.values():
         if len({volume.stack for volume in group}) > 1:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from breastdce.image.placement import POSITION_ROUNDING_MM, square_grid
 from breastdce.io.dicom.read.frames import Frame, Plane
 from breastdce.io.dicom.select.repeats import Places, split_by_label, split_repeats, without_copies
 from breastdce.io.found import listed
+from breastdce.io.scans import alike
 
 SAME_PLANE = 2e-3  # in direction cosines, and relative in pixel spacing
-SAME_TIMING = 0.15  # relative; scanners adjust repetition and echo times a little between series
 SAME_POSITION_MM = 1.5 * POSITION_ROUNDING_MM
+THINNEST_SLAB = 3  # slices; the gap between two slabs is wider than this too
 _NO_GRID = Grid((1, 1, 1), np.ones(3), np.zeros(3), np.eye(3))
 
 
@@ -79,6 +81,7 @@ class Stack:
     """The frames of one series that share their kind, echo time and plane."""
 
     frames: list[Frame]
+    is_slab: bool = False  # one of two in its series
 
     @property
     def first(self) -> Frame:
@@ -102,6 +105,28 @@ class Stack:
             "has several images at a position, and no index, time or numbering orders them. Export it with its times."
         )
         return [replace(one_of_each, flaw=flaw) for _ in range(max(2, len(places) // len(one_of_each.slices)))]
+
+    def slabs(self) -> list[Stack]:
+        """Itself, or the two sides of a gap that was planned, as between the breasts of a bilateral sagittal scan."""
+        depths_mm = np.array([frame.position_lps for frame in self.frames]) @ self._directions[:, 0]
+        ordered_mm = np.sort(depths_mm)
+        ordered_mm = ordered_mm[np.diff(ordered_mm, prepend=-np.inf) > SAME_POSITION_MM]
+        if len(ordered_mm) < 2 * THINNEST_SLAB:
+            return [self]
+        gaps_mm = np.diff(ordered_mm)
+        step_mm, at = np.median(gaps_mm), int(gaps_mm.argmax())
+        is_only_gap = np.count_nonzero(np.abs(gaps_mm - step_mm) > 2 * SAME_POSITION_MM) == 1
+        if not is_only_gap or min(at + 1, len(gaps_mm) - at) < THINNEST_SLAB:
+            return [self]
+        beyond = depths_mm > ordered_mm[at] + gaps_mm[at] / 2
+        sides = [list(compress(self.frames, side)) for side in (~beyond, beyond)]
+        numbers = {frame.instance_number or 0 for frame in self.frames}
+        none_is_lost = len(numbers) == max(numbers) - min(numbers) + 1 >= len(ordered_mm)
+        is_off_step = abs(gaps_mm[at] - step_mm * round(gaps_mm[at] / step_mm)) > 2 * SAME_POSITION_MM
+        is_labelled = {frame.stack_id for frame in sides[0]}.isdisjoint(frame.stack_id for frame in sides[1])
+        if is_labelled or (gaps_mm[at] > THINNEST_SLAB * step_mm and (none_is_lost or is_off_step)):
+            return [Stack(side, is_slab=True) for side in sides]
+        return [self]
 
     @cached_property
     def _directions(self) -> np.ndarray:
@@ -155,7 +180,7 @@ def stacks_of(frames: Iterable[Frame]) -> list[Stack]:
                 break
         else:
             stacks.append(Stack([frame]))
-    return [stack for stacks in by_series.values() for stack in stacks]
+    return [slab for stacks in by_series.values() for stack in stacks for slab in stack.slabs()]
 
 
 def same_plane(first: Plane, second: Plane) -> bool:
@@ -164,8 +189,3 @@ def same_plane(first: Plane, second: Plane) -> bool:
         and all(abs(a - b) <= SAME_PLANE for a, b in zip(first.orientation, second.orientation, strict=True))
         and all(abs(a - b) <= SAME_PLANE * a for a, b in zip(first.spacing_mm, second.spacing_mm, strict=True))
     )
-
-
-def alike(first: float | None, second: float | None, tolerance: float = SAME_TIMING) -> bool:
-    """Whether two settings agree, or one is not known."""
-    return not first or not second or abs(first - second) <= tolerance * max(first, second)
