@@ -125,6 +125,8 @@ def _image(form, phase, k):
 
 
 def _scaled(image, scaling):
+    if scaling in ("per_slice", "signed") and PHILIPS_SCALE_SLOPE in image.tags:
+        image.tags[PHILIPS_SCALE_SLOPE] = 1.0 + (image.k + image.phase) % 4 * (scaling == "per_slice")
     if scaling == "per_slice":
         factor = 1 + (image.k + image.phase) % 4
         return image.changed(

@@ -79,7 +79,6 @@ def item_of(file: File, by_place: bool = True) -> Item:
     def thumbnails(indices: Sequence[int]) -> list[Thumbnail]:
         with suppress(Unreadable):
             if header:
-                limits.check_memory(3 * header.grid.voxel_count * header.voxel_bytes, "Reading this file")
                 return [Thumbnail.of(header.grid, values) for values in header.volumes(indices)]
         return []
 
