@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.anatomy.region import BreastRegion
+from breastdce.anatomy.region import Anatomy, Part
 from breastdce.correction.result import Consistency, Correction, PhaseResult
 from breastdce.correction.verdict import BreastFigures, Verdict
 from breastdce.exam import Exam
@@ -53,5 +53,6 @@ def corrected(exam, *, original=None, missing=None, unreliable=(), shift_lps=(0,
             if index in unreliable:
                 verdict = Verdict("unreliable", "It does not match.", figures, (20.0, 0.0, 0.0))
         results.append(PhaseResult(motion, verdict, np.packbits(valid), consistency if index else None))
-    breast = BreastRegion({"left": Map(coarse, is_left), "right": Map(coarse, ~is_left)})
-    return Correction(original or exam, replace(exam, phases=phases), results, breast, Settings())
+    labels = np.where(is_left, Part.LEFT_BREAST, Part.RIGHT_BREAST).astype(np.uint8)
+    anatomy = Anatomy(Map(coarse, labels, nearest_neighbour=True))
+    return Correction(original or exam, replace(exam, phases=phases), results, anatomy, Settings())

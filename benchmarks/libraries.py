@@ -12,10 +12,10 @@ from scipy import ndimage
 
 from breastdce._runtime.threads import serial_blas
 from breastdce.analysis.selection import bounds
-from breastdce.analysis.tissue import local_maximum
 from breastdce.analysis.tumour import block_sums
 from breastdce.image import interpolation
 from breastdce.image.grid import Grid
+from breastdce.image.neighbours import local_maximum
 from breastdce.image.separable import blurred
 from breastdce.transform.bspline import SplineField, spline_axes
 from breastdce.transform.warp import resample

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 
 
 def folders(kind: str) -> dict[str, Path]:
-    """The "exams" or the "anatomies" by name; none if the variable is not set."""
+    """The "exams", "anatomies" or "outlines" by name; none if the variable is not set."""
     data = os.environ.get("BREASTDCE_DATA")
     return {folder.name: folder for folder in sorted(Path(data, kind).iterdir())} if data else {}
 

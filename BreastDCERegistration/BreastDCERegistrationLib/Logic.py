@@ -43,6 +43,7 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         settings: Settings | None = None,
         region: Any = None,
         segmentId: str | None = None,
+        outline: Any = None,
         progress: ProgressCallback | None = None,
         **choices: Any,
     ) -> Outputs:
@@ -53,20 +54,29 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
             method: "combined", "bayesian" or "deenhance", instead of the one in `settings`.
             settings: By default the engine's defaults, whatever the panel shows.
             region: An ROI or a segmentation node, with `segmentId`. Only tissue inside steers the fit.
+            outline: A segmentation whose first segment is the breasts, instead of the outline that would be found.
             progress: Takes the fraction done and a message. Returning `False` cancels.
             choices: `times` and `hasBaseline`; for a path also `series`, `drop` and `fill_missing` of `read_exam`.
         """
         settings = (settings or Settings()).changed({"method": method} if method else {})
-        return wait(self.processing(inputsFrom(inputs, **choices), settings, region, segmentId), progress)
+        return wait(self.processing(inputsFrom(inputs, **choices), settings, region, segmentId, outline), progress)
 
     def processing(
-        self, inputs: SceneInput | FileInput, settings: Settings, region: Any = None, segmentId: str | None = None
+        self,
+        inputs: SceneInput | FileInput,
+        settings: Settings,
+        region: Any = None,
+        segmentId: str | None = None,
+        outline: Any = None,
     ) -> Steps[Outputs]:
         self._checkInstalled()
         mask = region and Nodes.regionImage(region, segmentId)
+        breasts = outline and Nodes.regionImage(outline, None)
         with workFolder() as folder:
             source = inputs if isinstance(inputs, FileInput) else (yield from inputs.send(folder))
-            reply = yield from ask(Correct(source, settings, mask), folder, _("Starting the engine"), (0.05, 0.9))
+            reply = yield from ask(
+                Correct(source, settings, mask, breasts), folder, _("Starting the engine"), (0.05, 0.9)
+            )
             outputs = yield from Loading.load(folder, inputs, *reply, start=0.9)
         Focus.turnToRun(self.parameters, outputs)
         return outputs

@@ -61,6 +61,12 @@ class Exam:
     has_baseline: bool = True  # False if the first phase is not pre-contrast, so enhancement cannot be measured
     dicom: Sequence[DicomSource] = field(default=(), repr=False)  # one for each phase, or none; identifies the patient
 
+    @property
+    def laterality(self) -> str:
+        """DICOM's "L" or "R" if it says that the exam is of one breast, and else ""."""
+        stated = {each.header.get(key, "").strip() for each in self.dicom for key in ("Laterality", "ImageLaterality")}
+        return side if (side := "".join(stated)) in ("L", "R") else ""
+
     def __post_init__(self) -> None:
         times_s = () if self.times_s is None else self.times_s
         if not all(isinstance(time_s, Real) and math.isfinite(time_s) for time_s in times_s):

@@ -14,7 +14,7 @@ from breastdce._runtime.limits import check_phase_count
 from breastdce.analysis import Analysis
 from breastdce.analysis.tissue import Breast
 from breastdce.correction.result import Correction
-from breastdce.correction.verdict import Verdict
+from breastdce.correction.verdict import Verdict, sided
 from breastdce.errors import InputError, OutputError, SettingsError, worded
 from breastdce.exam import Exam, PhaseSource, Study
 from breastdce.image.grid import Grid
@@ -71,6 +71,7 @@ __all__ = [
     "record_of",
     "restored",
     "selection",
+    "sided",
     "strangers",
     "typed_times",
     "unpacked",

@@ -56,12 +56,17 @@ def run_job(
     with _working_in(folder, overwrite, [*_paths(source), *options.files], made_from) as staging:
         with clock.timing("reading"):
             exam = _exam(source, options, step.part(0, 0.1))
-            region = None if options.region is None else _mask(options.region)
+            region, outline = (None if mask is None else _mask(mask) for mask in (options.region, options.outline))
             places = _checked_places(exam, options, staging)
         with clock.timing("correcting"):
             store = writer.PhaseStore(staging, len(exam.phases), Grid.of(exam.phases[options.settings.reference]))
             correction = correct(
-                exam, settings=options.settings, region=region, progress=step.part(0.1, 0.75), store=store
+                exam,
+                settings=options.settings,
+                region=region,
+                outline=outline,
+                progress=step.part(0.1, 0.75),
+                store=store,
             )
         return _write(correction, store, places, staging, options, step.part(0.75, 1), clock)
 

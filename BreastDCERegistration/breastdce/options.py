@@ -47,6 +47,7 @@ class JobOptions:
     has_baseline: bool | None = None
 
     region: Mask | None = None  # only tissue inside steers the fit
+    outline: Mask | None = None  # the breasts, or a corrected maps/anatomy.nii.gz, instead of the outline that is found
 
     # What to measure.
     analyse: bool = True  # without it there are no maps, tables or report
@@ -91,11 +92,11 @@ class JobOptions:
         def absolute(given: Any) -> Any:
             return user_path(given).absolute() if isinstance(given, str | os.PathLike) else given
 
-        paths = {name: absolute(getattr(self, name)) for name in ("region", "tumour_mask", "dicom_study")}
+        paths = {name: absolute(getattr(self, name)) for name in ("region", "outline", "tumour_mask", "dicom_study")}
         return replace(self, segments=tuple(map(absolute, self.segments)), **paths)
 
     @property
     def files(self) -> list[Path]:
         """The further inputs that are given by their paths."""
-        given = (self.region, self.tumour_mask, *self.segments, self.dicom_study)
+        given = (self.region, self.outline, self.tumour_mask, *self.segments, self.dicom_study)
         return [user_path(one) for one in given if isinstance(one, str | os.PathLike)]

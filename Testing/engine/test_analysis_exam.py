@@ -80,7 +80,7 @@ def test_blank_or_equal_phases_show_nothing_and_are_not_called_normal(signal, tm
     exam = block_exam((100, 100, 100), dtype=np.float32)
     correction = corrected(replace(exam, phases=[phase * (signal / 100) for phase in exam.phases]))
     analysis = analyse(correction)
-    assert not any(values.any() for values in arrays_of(correction, analysis).values())
+    assert [name for name, values in arrays_of(correction, analysis).items() if values.any()] == ["anatomy"]
     assert "does not mean that the exam is normal" in figures(analysis)["regions_note"]
     write_report(correction, analysis, tmp_path / "report.html")
 

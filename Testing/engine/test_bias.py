@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import breastdce
-from breastdce.anatomy.finder import find_breast
+from breastdce.anatomy.finder import find_anatomy
 from breastdce.anatomy.region import BreastRegion
 from breastdce.correction.bias import LARGEST_RATIO, compensation, estimate_bias
 from breastdce.image.grid import Grid
@@ -34,7 +34,8 @@ def ratio_in_the_middle(shift_mm, moving_signal, moving_is_later=True):
     coarse, motion = GRID.coarsened(MAP_VOXEL_MM), SplineField.zero(GRID)
     motion.coefficients[1] = shift_mm
     fixed, moving = Pyramid(falling(GRID, 0.01), GRID), Pyramid(moving_signal * falling(GRID, 0.01), GRID)
-    ratio = compensation(Map(coarse, falling(coarse, 0.01)), motion, fixed, moving, moving_is_later=moving_is_later)
+    bias = Map(coarse, falling(coarse, 0.01))
+    ratio = compensation(bias, everywhere(GRID), motion, fixed, moving, moving_is_later=moving_is_later)
     return ratio.on(GRID)[6, 20, 15]
 
 
@@ -76,7 +77,7 @@ def test_an_image_with_no_shading_gives_a_flat_field(shape, step_mm):
 def test_the_shading_of_a_single_slice_is_found():
     phantom = make_phantom(shape=(1, 128, 144), spacing_mm=(5.0, 1.0, 1.0), breasts="left", coil_falloff=0.6)
     reference = Pyramid(sitk.GetArrayFromImage(phantom.exam.phases[0]), phantom.grid)
-    bias, breast = estimate_bias(reference, find_breast(reference)).on(phantom.grid), phantom.labels > 0
+    bias, breast = estimate_bias(reference, find_anatomy(reference).breasts).on(phantom.grid), phantom.labels > 0
     assert np.log(bias / phantom.coil_gain)[breast].std() < 0.4 * np.log(phantom.coil_gain[breast]).std()
 
 

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 
 from breastdce import BreastDCEError, Exam, Settings, correct
-from breastdce.phantom import TINY, make_phantom
+from breastdce.phantom import HARD_CASES, TINY, make_phantom
+from local_pushes import flowed
 
 array = sitk.GetArrayFromImage
 ONE_BREAST = {"shape": (36, 72, 72), "spacing_mm": (2.5, 1.7, 1.7), "breasts": "left"}
@@ -85,3 +87,35 @@ def test_bad_exams_are_refused_before_any_work():
     ]:
         with pytest.raises(BreastDCEError, match=cause):
             correct(exam, progress=lambda *_: pytest.fail("work began"), **options)
+
+
+def test_a_sliding_wall_does_not_drag_the_breast_and_its_transform_gives_the_image():
+    phantom = make_phantom(3, phases=2, **HARD_CASES["sliding"])
+    result = correct(phantom.exam, settings=Settings(bias_compensation=False))
+    motion, valid = result.phases[1].motion, result.phases[1].valid()
+    error_mm = np.linalg.norm(motion.on(phantom.grid) - phantom.displacement_mm(1), axis=0)
+    assert np.percentile(error_mm[(phantom.labels > 0) & valid], 99) < 0.7
+    assert motion.volume_ratio(phantom.grid).min() > 0
+    again = sitk.Resample(
+        phantom.exam.phases[1], result.exam.phases[0], result.transforms[1], sitk.sitkBSpline, 0, sitk.sitkFloat32
+    )
+    gaps = np.abs(sitk.GetArrayFromImage(again).clip(0) - sitk.GetArrayFromImage(result.exam.phases[1]))
+    assert np.percentile(gaps[3:-3, 3:-3, 3:-3][valid[3:-3, 3:-3, 3:-3]], 99.9) < 8  # of a gland at 400
+
+
+@pytest.mark.parametrize("radius_mm", [9, 16])
+def test_a_lesion_that_moved_within_a_still_breast_is_not_still(radius_mm):
+    phantom = make_phantom(2, phases=2, shape=(40, 80, 80), spacing_mm=(2.0, 1.5, 1.5), breasts="left", motion_mm=0)
+    grid, (pre, post) = phantom.grid, phantom.exam.phases
+    points_mm = np.moveaxis(np.indices(grid.shape), 0, -1) * grid.spacing_mm
+    centre_mm = grid.lps_to_index(phantom.lesions[0].centre_lps) * grid.spacing_mm
+    index = flowed(points_mm, centre_mm, np.array([0, 3.0, 0]), radius_mm) / grid.spacing_mm
+    pushed = ndimage.map_coordinates(sitk.GetArrayFromImage(post), np.moveaxis(index, -1, 0), float, mode="nearest")
+    assert str(correct([pre, grid.image(pushed.astype(np.float32))]).verdicts[1]) != "still"
+
+
+def test_a_small_crop_of_unrelated_tissue_is_unreliable():
+    one, other = (make_phantom(seed, phases=2, motion_mm=0).exam.phases[0] for seed in (1, 2))
+    crop = np.s_[132:152, 30:50, 20:28]
+    other.CopyInformation(one)
+    assert str(correct([one[crop], other[crop]]).verdicts[1]) == "unreliable"

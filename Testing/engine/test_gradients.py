@@ -14,8 +14,6 @@ from breastdce.image.map import Map
 from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import along_axes
 from breastdce.registration.combined import incompressibility, smoothness
-from breastdce.registration.combined.brightness import Brightness
-from breastdce.registration.combined.cells import Cells
 from breastdce.registration.combined.uptake import UptakeModel
 from breastdce.registration.deenhance import nmi
 from breastdce.registration.deenhance.descent import image_gradient
@@ -125,24 +123,6 @@ def test_the_nmi_score():
         move[row, [column - 1, column + 1]] = -1e-7, 1e-7
         expected = entropy * (nmi._nmi(joint + move) - nmi._nmi(joint - move)) / 4e-7
         assert score[row, column] * information[row] == pytest.approx(expected, rel=0.1)
-
-
-def test_darkening():
-    fixed = np.full(GRID.shape, 100, np.float32)
-    moved = fixed * (1 - 0.2 * np.exp(-(((GRID.positions_mm[2] - 20) / 3) ** 2))).astype("f")  # a dark sheet
-    moved[:6] = 300  # uptake, which shows that this is the later image
-    cells = Cells(GRID, 1, slicewise=False)
-    brightness = Brightness(cells.moments((fixed, moved), (fixed, moved), np.ones_like(fixed), 0), cells)
-    one_flank = np.float32(cells.grid.positions_in(GRID)[2] > 20) * INNER[1:-1, 1:-1, 1:-1]
-    one_flank[:7] = 0
-    _, gradient = brightness.darkening(one_flank, Blocks(cells.grid, ZERO))
-    level, ratio = Pyramid(moved / 100, GRID).level(1), brightness._ratios[1]
-
-    def energy(field):
-        residual = np.minimum(warp(level, field)[0][1:-1, 1:-1, 1:-1] / ratio - 1 + 0.06, 0)
-        return (2e4 * cells.grid.voxel_ml * one_flank * 0.3**2 * np.log1p((residual / 0.3) ** 2)).sum()
-
-    assert 2 * gradient[2].sum() == pytest.approx(difference(energy, ZERO, shifted(0, 0, 1)), rel=0.1)
 
 
 def uptake_model(shift_mm, gain=1.0, offset=0.0, lesion=1.0):

@@ -13,12 +13,13 @@ import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
-from breastdce.anatomy.region import BreastRegion
+from breastdce.anatomy.region import Anatomy
 from breastdce.correction.result import Correction, PhaseResult
 from breastdce.correction.verdict import Verdict
 from breastdce.errors import Cancelled, InputError, OutputError
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
+from breastdce.image.map import Map
 from breastdce.io import inspect, read_exam
 from breastdce.io.dicom.read.times import clock_s
 from breastdce.io.dicom_export import write_dicom
@@ -38,7 +39,8 @@ def correction_of(exam, unreliable=(), valid=True):
     kinds = ["unreliable" if n in unreliable else "corrected" if n else "reference" for n in range(count)]
     masks = [np.packbits(np.ones(grid.shape, bool) & (valid if n == count - 1 else True)) for n in range(count)]
     phases = [PhaseResult(SplineField.zero(grid), Verdict(kinds[n], "Just so."), masks[n]) for n in range(count)]
-    return Correction(exam, exam, phases, BreastRegion({}), Settings())
+    anatomy = Anatomy(Map(grid, np.ones(grid.shape, np.uint8), nearest_neighbour=True))
+    return Correction(exam, exam, phases, anatomy, Settings())
 
 
 def files(series):

@@ -26,7 +26,8 @@ LAYERS = {
         errors
         progress settings exam tables _runtime
         image options
-        transform anatomy views
+        transform views
+        anatomy
         registration phantom
         correction
         analysis

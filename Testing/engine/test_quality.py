@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import breastdce
-from breastdce.anatomy.finder import find_breast
+from breastdce.anatomy.finder import find_anatomy
 from breastdce.correction import quality
 from breastdce.correction.quality.wording import place_in_words
 from breastdce.image.pyramid import Pyramid
@@ -29,7 +29,8 @@ class Pair:
         self.phantom = phantom = make_phantom(seed, **options)
         self.grid = grid = phantom.grid
         self.pre, self.post = map(sitk.GetArrayFromImage, phantom.exam.phases)
-        self.breast = find_breast(Pyramid(self.pre, grid))
+        self.anatomy = find_anatomy(Pyramid(self.pre, grid))
+        self.breast = self.anatomy.breasts
         self.forward_mm = phantom.displacement_mm(1)
         self.backward_mm = over_grid(grid, lambda at: grid.axes_lps.T @ (phantom.motion.backward(at, 1) - at))
 
@@ -49,7 +50,7 @@ class Pair:
         forward, backward = self.field(self.forward_mm + error_mm), self.field(self.backward_mm + backward_error_mm)
         fixed, moving = Pyramid(self.pre, self.grid), Pyramid(self.post if post is None else post, self.grid, valid)
         consistency = quality.consistency(forward, backward, self.breast)
-        return quality.judge(fixed, moving, forward, consistency, self.breast, moving_is_later=True)
+        return quality.judge(fixed, moving, forward, consistency, self.anatomy, moving_is_later=True)
 
 
 pair = cache(Pair)
@@ -123,12 +124,16 @@ def test_with_no_uptake_there_is_no_volume_change_to_give():
     assert [figures.enhancing_volume_change_percent for figures in verdict.breasts] == [None, None]
 
 
-@pytest.mark.parametrize("options", [{}, {"noise": 0.2}, {"noise": 0}, {"gain": 1.4}, {"sliding_mm": 10}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"noise": 0.2}, {"noise": 0}, {"gain": 1.4}], ids=str)
 def test_no_motion_is_still_even_if_the_field_wanders(options):
     case = pair(motion_mm=0, **options)
     verdict = case.judged(case.bump(case.phantom.lesions[0].centre_lps, 25, 1.5))
     assert str(verdict) == "still"
     assert all(side.artefact_after == side.artefact_before and side.p99_motion_mm < 0.5 for side in verdict.breasts)
+
+
+def test_a_wall_that_slid_behind_a_still_breast_is_not_left_as_it_is():
+    assert str(pair(motion_mm=0, sliding_mm=10).judged()) != "still"
 
 
 @pytest.mark.parametrize("motion_mm", [4, 30])

@@ -21,6 +21,7 @@ class ApplySection:
         ui.defaultsButton.connect("clicked()", lambda: self.onPreset(Settings))
         ui.paperButton.connect("clicked()", lambda: self.onPreset(Settings.paper))
         Controls.onPicked(ui.regionSelector, self.onRegion)
+        Controls.onPicked(ui.outlineSelector, self.onOutline)
         ui.regionSegmentBox.connect("activated(int)", self.onRegion)
         ui.applyButton.connect("clicked()", self.onApply)
         ui.installButton.connect("clicked()", lambda: self.install(None))
@@ -41,6 +42,8 @@ class ApplySection:
         ui.paperButton.visible = settings.method in PAPERS
         with Controls.silenced(ui.regionSelector):
             ui.regionSelector.setCurrentNode(parameters.region)
+        with Controls.silenced(ui.outlineSelector):
+            ui.outlineSelector.setCurrentNode(parameters.outline)
         Controls.fillSegments(ui.regionSegmentBox, parameters.region, parameters.regionSegment)
         if reason != self._reason and not busy:
             self._reason = reason
@@ -60,13 +63,16 @@ class ApplySection:
         self.state.parameters.region = self.ui.regionSelector.currentNode()
         self.state.parameters.regionSegment = Controls.chosen(self.ui.regionSegmentBox)
 
+    def onOutline(self) -> None:
+        self.state.parameters.outline = self.ui.outlineSelector.currentNode()
+
     def onApply(self) -> None:
         logic, chosen, segment = self.state.logic, self.state.parameters, Controls.chosen(self.ui.regionSegmentBox)
         if logic.missingDependencies():
             self.install(None, thenApply=True)
             return
         with Controls.reporting(self.ui.statusLabel):
-            steps = logic.processing(chosen.inputs(), chosen.settings, chosen.region, segment)
+            steps = logic.processing(chosen.inputs(), chosen.settings, chosen.region, segment, chosen.outline)
             self.state.run(steps, self.ui.statusLabel, self.onCorrected)
 
     def onCorrected(self, outputs: object) -> None:

@@ -20,6 +20,7 @@ CONTROLS = {  # for the engine's options
     "series": _("under Series"),
     "times_s": _("under Times"),
     "fill_missing": _("Advanced > Fill in missing slices"),
+    "outline": _("Advanced > Breast outline"),
     "has_baseline": _("Advanced > First phase"),
 }
 

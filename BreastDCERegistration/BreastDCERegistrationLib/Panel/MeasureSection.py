@@ -167,7 +167,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
 def _cells(region: analysis.Region) -> list[str]:
     return [
         str(region.rank),
-        region.side,
+        region.side or "?",
         f"{region.volume_ml:.2f}",
         f"{region.peak_percent:.0f} %",
         region.curve_type,

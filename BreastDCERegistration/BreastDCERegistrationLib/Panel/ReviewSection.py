@@ -4,7 +4,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from breastdce.facade import Verdict
+from breastdce.facade import Verdict, sided
 from BreastDCERegistrationLib.Panel import Controls
 from BreastDCERegistrationLib.Panel.State import State
 from BreastDCERegistrationLib.Scene import Exams, Maps
@@ -101,16 +101,19 @@ def _title(run: Outputs, patient: str) -> str:
 
 
 def _motion(verdict: Verdict) -> str:
-    return ", ".join(f"{breast.side[0].upper()} {breast.mean_motion_mm:.1f}" for breast in verdict.breasts)
+    return ", ".join(
+        f"{(breast.side or '')[:1].upper()} {breast.mean_motion_mm:.1f}".strip() for breast in verdict.breasts
+    )
 
 
 def _figures(verdict: Verdict) -> list[str]:
     lines = []
-    for breast in verdict.breasts:
+    parts = [_("breast")] * len(verdict.breasts) + [_("axilla")] * len(verdict.axillae)
+    for breast, part in zip((*verdict.breasts, *verdict.axillae), parts, strict=True):
         line = _(
-            "{0.side}: motion up to {0.p99_motion_mm:.1f} mm, artefact from {0.artefact_before:.1f} % "
+            "{1}: 99 % of the motion under {0.p99_motion_mm:.1f} mm, artefact from {0.artefact_before:.1f} % "
             "to {0.artefact_after:.1f} %, consistency {0.mean_consistency_mm:.2f} mm"
-        ).format(breast)
+        ).format(breast, sided(breast.side, part))
         if (change := breast.enhancing_volume_change_percent) is not None:
             line += _(", enhancing volume {:+z.1f} %").format(change)
         lines.append(line[0].upper() + line[1:] + ".")

@@ -31,7 +31,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         self.layout.addWidget(panel)
         self.layout.addStretch(1)  # or the controls would shift under the mouse whenever the Data Probe changes size
         self.ui = ui = slicer.util.childWidgetVariables(panel)
-        for selector in (ui.regionSelector, ui.placeSelector):
+        for selector in (ui.regionSelector, ui.outlineSelector, ui.placeSelector):
             selector.setMRMLScene(slicer.mrmlScene)
         self.state = state = State(ui, self.refresh)
         self.logic, self.session, self._entered = state.logic, Session.current(), False

@@ -43,7 +43,7 @@ def _restsOn(side: str, *phases: int) -> tuple[int, ...]:
 
 
 def _inBreast(outputs: Outputs, values: Map) -> np.ndarray:
-    return values.values * (outputs.correction.breast.both.on(values.grid) > 0.5)
+    return values.values * (outputs.correction.anatomy.breasts_and_axillae.both.on(values.grid) > 0.5)
 
 
 @_once("Subtraction")
@@ -71,18 +71,23 @@ def _noDataLabels(outputs: Outputs, role: str, name: str, missing: np.ndarray, g
 
 @_once("Projection")
 def projection(outputs: Outputs, role: str, side: str, phase: int, view: views.View) -> None:
-    """One voxel as thick as the volume, so that any slice shows it. Its "no data" has the role `Labels` + role."""
-    grid = outputs.correction.grid
+    """One voxel as thick as the volume, so that any slice shows it. Its "no data" has the role `Labels` + role.
+
+    From the side, each of two breasts has half of that thickness, so a slice shows the breast that it lies in.
+    """
+    grid, valid = outputs.correction.grid, outputs.valid(side, 0, phase)
     values = views.subtraction(outputs.values(side, 0), outputs.values(side, phase))
-    within = analysis.projected_tissue(outputs.correction)
-    flat = views.projection(values, grid, view, outputs.valid(side, 0, phase), within)
-    depth = np.array(grid.shape) / flat.grid.shape
-    thick = Grid(flat.grid.shape, grid.spacing_mm * depth, grid.index_to_lps((depth - 1) / 2), grid.axes_lps)
+    axis = views.Hanging.of(grid, view).axes[0]
+    parts = sorted(analysis.projected_parts(outputs.correction, view).values(), key=lambda part: part.box[axis].start)
+    flats = [views.projection(values, grid, view, valid, part.projected(grid)) for part in parts]
+    brightest, missing = (np.concatenate([vars(flat)[key] for flat in flats], axis) for key in ("values", "no_data"))
+    depth = np.array(grid.shape) / brightest.shape
+    thick = Grid(brightest.shape, grid.spacing_mm * depth, grid.index_to_lps((depth - 1) / 2), grid.axes_lps)
     name = _("phase {phase} {view} MIP {when}").format(phase=phase, view=view, when=when(side))
-    volume = outputs.newVolume(role, name, _("Projections"), flat.values, thick, _restsOn(side, 0, phase))
+    volume = outputs.newVolume(role, name, _("Projections"), brightest, thick, _restsOn(side, 0, phase))
     Styles.grey(outputs, volume, "Projection")
-    if flat.no_data.any():
-        _noDataLabels(outputs, "Labels" + role, _("{name}, no data").format(name=name), flat.no_data, thick)
+    if missing.any():
+        _noDataLabels(outputs, "Labels" + role, _("{name}, no data").format(name=name), missing, thick)
 
 
 def split(outputs: Outputs, side: str, phase: int, view: views.View, centreLps: np.ndarray | None) -> Any:
@@ -156,6 +161,7 @@ def signals(outputs: Outputs, side: str, withLate: bool = True) -> analysis.Sign
 
 def _kinetic(outputs: Outputs, role: str, side: str, what: str, values: np.ndarray) -> Any:
     restsOn = _restsOn(side, *outputs.analysis.timing.phases)
+    values = values * analysis.outside_chest(outputs.correction)
     return outputs.newVolume(role, f"{what} {when(side)}", _("Kinetics"), values, outputs.correction.grid, restsOn)
 
 

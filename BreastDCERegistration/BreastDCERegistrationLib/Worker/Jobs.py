@@ -40,7 +40,9 @@ def _correct(request: Messages.Correct, progress: Progress) -> tuple[bytes, Exam
     exam = _exam(request.source, progress.part(0, 0.1))
     with breastdce.warmup.on_first_compile(lambda: progress(0.1, "Compiling, which happens only once")):
         share = progress.part(0.1, 0.85)
-        result = breastdce.correct(exam, settings=request.settings, region=request.region, progress=share)
+        result = breastdce.correct(
+            exam, settings=request.settings, region=request.region, outline=request.outline, progress=share
+        )
     record = facade.record_of(result, analysis.analyse(result, progress=progress.part(0.85, 0.93)))
     progress(0.93, "Handing over the results")
     for phase, transform in enumerate(result.transforms):

@@ -80,6 +80,7 @@ class Correct(Request[tuple[bytes, Exam]]):
     source: FileInput | SentExam
     settings: Settings
     region: sitk.Image | None
+    outline: sitk.Image | None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from breastdce.analysis.kinetics import (
     percent_enhancement,
     signal_enhancement_ratio,
 )
-from breastdce.analysis.phases import projected_tissue
+from breastdce.analysis.phases import outside_chest, projected_parts, projected_tissue
 from breastdce.analysis.selection import Selection
 from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
@@ -37,7 +37,9 @@ __all__ = [
     "curves",
     "figures",
     "maps",
+    "outside_chest",
     "percent_enhancement",
+    "projected_parts",
     "projected_tissue",
     "region_rows",
     "regions_note",

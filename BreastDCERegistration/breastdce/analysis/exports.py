@@ -10,10 +10,11 @@ import SimpleITK as sitk
 from breastdce import views
 from breastdce.analysis.findings import Analysis, Compared
 from breastdce.analysis.kinetics import DELAYED_TYPES, curve_types, percent_enhancement, signal_enhancement_ratio
-from breastdce.analysis.phases import WHENS, PhaseReader, breast_projections, shown_phases
+from breastdce.analysis.phases import WHENS, PhaseReader, outside_chest, shown_phases
 from breastdce.analysis.time_curves import Curve
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import name_mark, phase_name
+from breastdce.image.neighbours import nearest
 
 Rows = list[dict[str, Any]]
 
@@ -36,6 +37,7 @@ def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk
     """Each map of a `correction` and its `analysis`, made in turn. A name ends in _UNRELIABLE if the map is."""
     grid, settings, timing = correction.grid, analysis.settings, analysis.timing
     phases, count = PhaseReader(correction, timing.phases), len(correction.phases)
+    yield "anatomy", grid.image(nearest(correction.anatomy.labels.values, correction.anatomy.labels.grid, grid))
     for index in shown_phases(correction, timing):
         for when in WHENS:
             pair = phases.signals([0, index], when)
@@ -45,19 +47,20 @@ def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk
             yield f"subtraction_{end}", grid.image(views.subtraction(pair.pre, pair.early, pair.valid))
             if pair.valid is not None:
                 yield f"no_data_{end}", grid.image(~pair.valid)
-            for view, flat in breast_projections(pair, phases.breast, views.telling_views(grid)).items():
-                yield f"mip_{view}_{end}", flat.grid.image(flat.values)
+            for (view, side), flat in phases.projections(pair, views.telling_views(grid)).items():
+                name = "_".join(filter(None, ["mip", view, side, end]))
+                yield name, flat.grid.image(flat.values)
                 if flat.no_data.any():
-                    yield f"no_data_mip_{view}_{end}", flat.grid.image(flat.no_data)
+                    yield f"no_data_{name}", flat.grid.image(flat.no_data)
     if not analysis.has_baseline:
         return
-    mark = name_mark(analysis.kinetics_unreliable)
+    mark, shown = name_mark(analysis.kinetics_unreliable), outside_chest(correction)
     early = phases.signals([0, timing.early], "after", analysis.noise)
-    yield f"percent_enhancement{mark}", grid.image(percent_enhancement(early))
+    yield f"percent_enhancement{mark}", grid.image(percent_enhancement(early) * shown)
     if timing.late is not None:
         signals = phases.signals(timing.phases, "after", analysis.noise)
-        yield f"ser{mark}", grid.image(signal_enhancement_ratio(signals, settings.enhancement_percent))
-        yield f"curve_types{mark}", grid.image(curve_types(signals, settings))
+        yield f"ser{mark}", grid.image(signal_enhancement_ratio(signals, settings.enhancement_percent) * shown)
+        yield f"curve_types{mark}", grid.image(curve_types(signals, settings) * shown)
     labels = np.zeros(grid.shape, np.uint8)
     for region in analysis.regions:
         labels[region.voxels.box][region.voxels.mask] = region.rank
@@ -97,6 +100,8 @@ def regions_note(analysis: Analysis) -> str:
     """What is to be said wherever the regions are listed."""
     if not analysis.has_baseline:
         return "No regions were searched for, because the exam has no usable pre-contrast phase."
+    if analysis.no_outline:
+        return f"No regions were searched for, and no tumour volume is given unasked, because {analysis.no_outline}."
     settings = analysis.settings
     rule = f"at least {settings.enhancement_percent:g} % early enhancement and {settings.region_width_mm:g} mm across"
     missed = (
@@ -161,7 +166,9 @@ def _phase_rows(correction: Correction) -> Rows:
     for index, verdict in enumerate(correction.verdicts):
         start = {"phase": index, "time_s": None if times_s is None else times_s[index], "verdict": verdict.kind}
         for side in [asdict(side) for side in verdict.breasts] or [{}]:
-            cells = {name: value if isinstance(value, str) else _rounded(value, 3) for name, value in side.items()}
+            cells = {
+                name: value if isinstance(value, str | None) else _rounded(value, 3) for name, value in side.items()
+            }
             rows.append(start | cells | {"reason": verdict.reason})
     return rows
 

@@ -25,7 +25,7 @@ class Region:
     """An enhancing region: a place to look at, not a diagnosis."""
 
     rank: int  # from 1
-    side: str  # the patient's "left" or "right"
+    side: str | None  # the patient's "left" or "right", if that is known
     centre_lps: tuple[float, ...]  # its voxel that is nearest to its middle
     volume_ml: float
     peak_percent: float  # the highest early enhancement of any 3 x 3 x 3 block of it
@@ -51,6 +51,7 @@ class Analysis:
     unreliable: tuple[int, ...]  # phases; any figure that uses one is to be flagged
     has_baseline: bool  # without a pre-contrast phase, there are only curves of signal
     notes: tuple[str, ...]
+    no_outline: str = ""  # why the breasts were not found, so that no regions were searched for
 
     @property
     def kinetics_unreliable(self) -> bool:

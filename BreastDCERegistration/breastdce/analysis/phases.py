@@ -1,6 +1,7 @@
 """A correction's phases as arrays, before and after."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from breastdce.analysis.selection import Box
 from breastdce.analysis.time_curves import MaskedValues
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
+from breastdce.anatomy.region import BreastRegion, Part
 from breastdce.correction.result import Correction
 
 When = Literal["before", "after"]
@@ -27,6 +29,7 @@ class PhaseReader:
         self._correction, self._keep = correction, set(keep)
         self._kept: dict[tuple[int, When], MaskedValues] = {}
         self.breast = Breast.of(correction.breast, correction.grid)
+        self._parts = cache(partial(projected_parts, correction))
 
     def get(self, index: int, when: When) -> MaskedValues:
         if (index, when) in self._kept:
@@ -50,19 +53,38 @@ class PhaseReader:
                 valid = mask[box] if valid is None else valid & mask[box]
         return Signals(values[0], values[1], values[2] if len(values) > 2 else None, valid, noise)
 
+    def projections(
+        self, pair: Signals, wanted: Iterable[views.View]
+    ) -> dict[tuple[views.View, str], views.Projection]:
+        """Of `pair.early - pair.pre`, by view and side. The side is "" unless it tells two projections apart."""
+        flats, whole = {}, self._parts("axial")[""]
+        values = views.subtraction(pair.pre[whole.box], pair.early[whole.box])
+        for view in wanted:
+            for side, part in self._parts("sagittal" if view == "sagittal" else "axial").items():
+                box = tuple(
+                    slice(a.start - b.start, a.stop - b.start) for a, b in zip(part.box, whole.box, strict=True)
+                )
+                valid = None if pair.valid is None else pair.valid[part.box]
+                flats[view, side] = views.projection(values[box], part.grid, view, valid, part.projected_box)
+        return flats
+
 
 def projected_tissue(correction: Correction) -> np.ndarray:
-    """What a projection should look through, as a mask on the reference grid: the breasts, and not the heart."""
-    return Breast.of(correction.breast, correction.grid).projected(correction.grid)
+    """What a projection should look through, as a mask on the reference grid: the breasts and the axillae."""
+    return Breast.of(correction.anatomy.breasts_and_axillae, correction.grid).projected(correction.grid)
 
 
-def breast_projections(
-    pair: Signals, breast: Breast, wanted: Iterable[views.View]
-) -> dict[views.View, views.Projection]:
-    """Projections of `pair.early - pair.pre` through the breasts."""
-    values = views.subtraction(pair.pre[breast.box], pair.early[breast.box])
-    valid = None if pair.valid is None else pair.valid[breast.box]
-    return {view: views.projection(values, breast.grid, view, valid, breast.projected_box) for view in wanted}
+def projected_parts(correction: Correction, view: views.View) -> dict[str, Breast]:
+    """What each projection in a view shows. From the side, two breasts would overlap, so each has its own."""
+    shown, grid = correction.anatomy.breasts_and_axillae, correction.grid
+    if view == "sagittal" and len(shown.sides) > 1:
+        return {side: Breast.of(BreastRegion({side: mask}), grid) for side, mask in shown.sides.items()}
+    return {"": Breast.of(shown, grid)}
+
+
+def outside_chest(correction: Correction) -> np.ndarray:
+    """Where colour maps have a value, on the reference grid. Heart and liver would outshine any lesion."""
+    return ~correction.anatomy.mask([Part.INSIDE], correction.grid)
 
 
 def shown_phases(correction: Correction, timing: Timing) -> list[int]:

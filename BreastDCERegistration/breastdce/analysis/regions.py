@@ -14,9 +14,10 @@ from skimage import measure
 
 from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
 from breastdce.analysis.selection import Selection, shifted, widened
-from breastdce.analysis.tissue import Breast, local_maximum, nearest, noise_of, refined
+from breastdce.analysis.tissue import Breast, noise_of, refined
 from breastdce.analysis.tumour import block_sums
 from breastdce.image.grid import Grid
+from breastdce.image.neighbours import local_maximum, nearest
 from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import blurred
 from breastdce.settings.analysis import AnalysisSettings

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from breastdce.analysis.selection import Box, bounds, widened
-from breastdce.anatomy.region import BreastRegion
+from breastdce.anatomy.region import BreastRegion, stated
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
+from breastdce.image.neighbours import local_maximum, nearest
 from breastdce.views import Hanging
 
 MARGIN_MM = 10.0
@@ -81,15 +81,15 @@ class Breast:
         return max(noise_of(after - before, inside), LEAST_NOISE * self.bright(pre))
 
 
-def side_at(region: BreastRegion, point_lps: np.ndarray) -> str:
-    """The breast that a point lies in, or nearest to."""
+def side_at(region: BreastRegion, point_lps: np.ndarray) -> str | None:
+    """The breast that a point lies in, or nearest to; None if its side is not known."""
 
     def distance_mm2(side: str) -> float:
         grid, inside = region.sides[side].grid, region.sides[side].values
         offsets_mm = (2 * np.argwhere(inside[::2, ::2, ::2]) - grid.lps_to_index(point_lps)) * grid.spacing_mm
         return float((offsets_mm**2).sum(1).min(initial=np.inf))
 
-    return min(region.sides, key=distance_mm2)
+    return stated(min(region.sides, key=distance_mm2))
 
 
 def noise_of(subtraction: np.ndarray, inside: np.ndarray) -> float:
@@ -105,21 +105,3 @@ def refined(box: Box, coarse: Grid, fine: Grid) -> Box:
         slice(round(part.start * step), round((part.stop - 1) * step) + 1)
         for part, step in zip(box, steps, strict=True)
     )
-
-
-def nearest(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
-    """The nearest voxel's value at each voxel of a grid with the same axes."""
-    for axis, at_mm in reversed(list(enumerate(onto.positions_in(grid)))):
-        values = values.take(np.round(at_mm / grid.spacing_mm[axis]).astype(int), axis, mode="clip")
-    return values
-
-
-def local_maximum(values: np.ndarray, reach_vox: Iterable[int]) -> np.ndarray:
-    """A maximum filter. benchmarks/libraries.py shows how much faster it is than scipy's."""
-    for axis, reach in enumerate(reach_vox):
-        for _ in range(reach):
-            given, values = np.moveaxis(values, axis, 0), values.copy()
-            lines = np.moveaxis(values, axis, 0)
-            np.maximum(lines[1:], given[:-1], out=lines[1:])
-            np.maximum(lines[:-1], given[1:], out=lines[:-1])
-    return values

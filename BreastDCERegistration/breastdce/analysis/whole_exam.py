@@ -50,7 +50,7 @@ def analyse(
     noise = breast.noise(phases.get(0, "after")[0], phases.get(timing.early, "after")[0])
     signals = phases.signals(timing.phases, "after", noise)
     seen_early = replace(signals, valid=phases.signals([0, timing.early], "after").valid)
-    found = find_regions(seen_early, breast, settings) if exam.has_baseline else []
+    found = find_regions(seen_early, breast, settings) if exam.has_baseline and not correction.anatomy.problem else []
     listed = found[:MOST_REGIONS]
 
     within, place = tumour, "in the given box or segment"
@@ -83,6 +83,7 @@ def analyse(
         unreliable=tuple(index for index, verdict in enumerate(correction.verdicts) if verdict.kind == "unreliable"),
         has_baseline=exam.has_baseline,
         notes=tuple(_notes(correction, timing, no_data_ml)),
+        no_outline=correction.anatomy.problem,
     )
 
 

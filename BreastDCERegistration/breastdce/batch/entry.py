@@ -31,7 +31,7 @@ _FILE_MANAGERS_OWN = {"thumbs.db", "desktop.ini"}
 class Entry:
     name: str
     paths: tuple[Path, ...]  # as `read_exam` takes them
-    choices: Mapping[str, str] = field(default_factory=dict)  # its own series, drop, times_s, reference or region
+    choices: Mapping[str, str] = field(default_factory=dict)  # its own options, from a list's columns
     problem: str = ""  # why it cannot even be tried
 
     @cached_property

@@ -15,13 +15,15 @@ DELIMITERS = ",;\t|"
 
 # What each column may be called, best first, once case, spaces and punctuation are gone.
 _HEADINGS = {
-    "path": r"path|input|folder|\w*(?<!region)(?<!mask)(?<!output)(?:path|folder|dir|directory)|file|filename|source",
+    "path": r"path|input|folder|\w*(?<!region)(?<!outline)(?<!mask)(?<!output)(?:path|folder|dir|directory)"
+    r"|file|filename|source",
     "name": r"name|exam|id|(?:exam|case|subject|patient|study)(?:name|id)?",
     "series": r"(?:dicom|dce|dynamic|use)?series(?:numbers?|nos?|nrs?|touse)?",
     "drop": r"(?:drop|dropped|exclude|excluded|skip|omit)phases?|phases?to(?:drop|exclude|skip|omit)|drop|dropped",
     "times_s": r"(?:phase|acquisition|scan|frame)?times(?:(?:in)?(?:s|sec|secs|seconds))?|phasetime",
     "reference": r"ref(?:erence)?phase|reference",
     "region": r"region|region(?:path|file|mask)",
+    "outline": r"outline|outline(?:path|file|mask)",
 }
 # Headings that ask for something, and that are none of the above
 _REQUESTS = r".*(?:drop(?!out)|timesmin|timesms|timesin|leaveout).*|method|baseline|fillmissing|tumou?r(?:box|mask)|set"
@@ -124,8 +126,7 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
             problem = f"Line {line} of the list has more cells than its header. Put quotes round cells with commas."
         elif any("\n" in cell for cell in (name, written, *row.values())) and not _exists(source):
             problem = f"A quote that starts before line {line} of the list is not closed. Close or remove it."
-        if "region" in row:
-            row["region"] = str(_located(row["region"], home))
+        row |= {column: str(_located(row[column], home)) for column in ("region", "outline") if column in row}
         name = name or written or f"line {line}"
         if choices_of.setdefault((name, source), row) != row:  # one study, listed again for another set of phases
             name += f" ({', '.join(f'{column} {cell}' for column, cell in row.items()) or 'defaults'})"

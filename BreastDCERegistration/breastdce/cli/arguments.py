@@ -81,6 +81,7 @@ settings = _together(
 
 places = _together(
     click.option("--region", metavar="MASK", type=PATH, help="Let only the tissue in this mask image steer the fit."),
+    click.option("--outline", metavar="MASK", type=PATH, help="A mask of the breasts, or a corrected anatomy map."),
     click.option(
         "--tumour-box",
         metavar="L,P,S,L,P,S",

@@ -173,7 +173,8 @@ def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) ->
 @arguments.outputs
 def batch(root: Path, out: Path, scheduler: str | None, workers: int | None, **given: Any) -> Exit:
     """Correct every exam in ROOT: a folder with DICOM studies, 4D files or folders of 3D files at any depth, or a CSV
-    list with a `path` column and, if you like, `name`, `series`, `drop`, `times`, `reference` and `region`.
+    list with a `path` column and, if you like, `name`, `series`, `drop`, `times`, `reference`, `region` and
+    `outline`.
 
     OUT gets a folder for each exam, and cohort.csv and index.html with the worst first. Run the command again to do
     only what is missing, or was made from other inputs or settings.

@@ -8,7 +8,6 @@ intensity scale, and where nothing moved nothing changes.
 import numpy as np
 from scipy import linalg, ndimage
 
-from breastdce.anatomy.finder import find_breast
 from breastdce.anatomy.region import BreastRegion
 from breastdce.image.map import MAP_VOXEL_MM, Map
 from breastdce.image.pyramid import Pyramid
@@ -83,7 +82,9 @@ class _Pairs:
         right += along_axes(weights * self._log_ratios, transposed(self._bases)).ravel()
 
 
-def compensation(bias: Map, motion: Transform, fixed: Pyramid, moving: Pyramid, *, moving_is_later: bool) -> Map:
+def compensation(
+    bias: Map, breast: BreastRegion, motion: Transform, fixed: Pyramid, moving: Pyramid, *, moving_is_later: bool
+) -> Map:
     """The factor B(x) / B(x + u) for the corrected phase, within bounds. `moving` is that phase, uncorrected.
 
     A phase whose signal would change by under 1 % in nearly all of the breast is left as it is.
@@ -95,7 +96,7 @@ def compensation(bias: Map, motion: Transform, fixed: Pyramid, moving: Pyramid, 
     displacement_mm = motion.on(grid)
     index = np.indices(grid.shape, np.float32) + displacement_mm / grid.spacing_mm[:, None, None, None]
     ratio = bias.values / ndimage.map_coordinates(bias.values, index, order=1, mode="nearest")
-    in_breast = ratio[fixed.derived(find_breast).both.on(grid) > 0.5]
+    in_breast = ratio[breast.both.on(grid) > 0.5]
     if np.sum(np.abs(in_breast - 1) > LEAST_CHANGE) <= 0.01 * in_breast.size:
         return Map(grid, np.ones_like(ratio))
     moved, _ = warp(moving.level(MAP_VOXEL_MM), displacement_mm)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce.anatomy.region import BreastRegion
+from breastdce.anatomy.region import Anatomy, BreastRegion
 from breastdce.correction.verdict import Verdict
 from breastdce.exam import Exam
 from breastdce.image.grid import Grid
@@ -49,8 +49,12 @@ class Correction:
     original: Exam  # as acquired
     exam: Exam  # every phase on the reference's grid, in its own pixel type
     phases: list[PhaseResult]
-    breast: BreastRegion
+    anatomy: Anatomy
     settings: Settings
+
+    @property
+    def breast(self) -> BreastRegion:
+        return self.anatomy.breasts
 
     @property
     def grid(self) -> Grid:

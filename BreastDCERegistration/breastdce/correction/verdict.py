@@ -8,9 +8,9 @@ VerdictKind = Literal["reference", "still", "corrected", "unreliable"]
 
 @dataclass(frozen=True)
 class BreastFigures:
-    """The measurements behind a verdict, for one breast."""
+    """The measurements behind a verdict, for one breast or axilla."""
 
-    side: str  # the patient's "left" or "right"
+    side: str | None  # the patient's "left" or "right", if that is known
     mean_motion_mm: float
     p99_motion_mm: float
     artefact_before: float  # dark signal in the subtraction, in percent of the breast's typical signal
@@ -25,9 +25,15 @@ class Verdict:
     reason: str  # in plain words; for an unreliable phase it says where
     breasts: tuple[BreastFigures, ...] = ()
     worst_lps: tuple[float, float, float] | None = None  # for an unreliable phase, the place to look at
+    axillae: tuple[BreastFigures, ...] = ()  # those that are in view
 
     def __str__(self) -> str:
         return self.kind
+
+
+def sided(side: str | None, part: str) -> str:
+    """Such as "left breast", or "breast" if the side is not known."""
+    return f"{side} {part}" if side else part
 
 
 def phase_name(index: int, count: int, detail: str = "", *, unreliable: bool = False) -> str:

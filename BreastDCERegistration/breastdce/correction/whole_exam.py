@@ -9,19 +9,30 @@ import SimpleITK as sitk
 
 from breastdce._runtime import limits
 from breastdce._runtime.threads import serial_blas
-from breastdce.anatomy.finder import find_breast
+from breastdce.anatomy.finder import find_anatomy
+from breastdce.anatomy.outline import carried, with_outline
+from breastdce.anatomy.region import Anatomy
 from breastdce.correction import bias, quality
-from breastdce.correction.result import Correction, PhaseResult
+from breastdce.correction.result import Consistency, Correction, PhaseResult
 from breastdce.correction.verdict import Verdict
-from breastdce.errors import InputError, SettingsError
+from breastdce.errors import InputError, Message, SettingsError
 from breastdce.exam import Exam
+from breastdce.image.map import MAP_VOXEL_MM, Map
+from breastdce.image.pyramid import Pyramid
 from breastdce.progress import Progress, ProgressCallback
+from breastdce.registration.method import backward_motion, method_of
 from breastdce.registration.pair import check_memory, chosen_settings, is_slicewise, pyramid_of, region_mask
 from breastdce.registration.series import SeriesRegistration
 from breastdce.registration.volume import ImageLike, Volume, as_image, valid_in_both
 from breastdce.settings import Settings
 from breastdce.transform.bspline import SplineField
+from breastdce.transform.protocol import Transform
 
+SECOND_OPINION_MM = 1.0  # a smaller error of the round trip cannot have decided a verdict
+NO_OUTLINE = (
+    "The outline of the breasts was not found: {}. All tissue was corrected, but lesions and tumour volume are not "
+    "found unasked. Give the outline to get them."
+)
 NORMALISED = (
     "Air is far below zero, so the images were normalised. That does not hinder the correction, "
     "but enhancement can only be measured on images as they were acquired."
@@ -36,6 +47,7 @@ def correct(
     settings: Settings | None = None,
     spacing: Sequence[float] | None = None,
     region: ImageLike | None = None,
+    outline: ImageLike | None = None,
     progress: ProgressCallback | None = None,
     store: Any = None,
 ) -> Correction:
@@ -46,6 +58,8 @@ def correct(
     Args:
         exam: An `Exam`, a list of images or arrays, or one array with time first.
         reference: The phase that stays fixed, instead of the one in `settings`, which is the pre-contrast one.
+        outline: A mask of the breasts on the reference phase, or a corrected maps/anatomy.nii.gz, instead of the
+            outline that would be found. Like `region`, it may be on any grid.
         store: Takes `store[index] = image` and becomes the result's phases. One that writes to disk saves memory.
     """
     settings, report = chosen_settings(settings, method), Progress(progress)
@@ -56,7 +70,7 @@ def correct(
     store = [None] * count if store is None else store
     report(0, "Preparing the reference")
     with serial_blas():
-        corrector = _Corrector(_volume(exam, first), _volume(exam, 0 if first else count - 1), settings, region)
+        corrector = _Corrector(exam, settings, region, outline)
         results = {}
         store[first], results[first] = corrector.reference()
         for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
@@ -67,13 +81,20 @@ def correct(
                 store[index], results[index] = corrector.phase(_volume(exam, index), index, series, part)
     report(1, "Done")
     phases = [results[index] for index in range(count)]
-    return Correction(exam, replace(exam, phases=store), phases, corrector.breast, settings)
+    anatomy = corrector.anatomy
+    unfound = [Message(NO_OUTLINE.format(anatomy.problem), outline=None)] * bool(anatomy.problem)
+    exam = replace(exam, notes=(*exam.notes, *unfound, *anatomy.notes))
+    return Correction(exam, replace(exam, phases=store), phases, anatomy, settings)
 
 
 class _Corrector:
     """The reference phase, prepared once for all the others."""
 
-    def __init__(self, fixed: Volume, other: Volume, settings: Settings, region: ImageLike | None) -> None:
+    def __init__(self, exam: Exam, settings: Settings, region: ImageLike | None, outline: ImageLike | None) -> None:
+        fixed, other = (
+            _volume(exam, settings.reference),
+            _volume(exam, 0 if settings.reference else len(exam.phases) - 1),
+        )
         self._blank, self._settings = fixed.blank_shared_with(other), settings
         compensating = settings.bias_compensation and not fixed.air  # shading multiplies signal, not shifted values
         self._fixed = fixed = fixed.without(self._blank)
@@ -81,8 +102,26 @@ class _Corrector:
         self._whole = pyramid_of(fixed, self._slicewise)
         mask = region_mask(region, fixed)
         self.steering = self._whole if mask is None else pyramid_of(fixed, self._slicewise, mask)
-        self.breast = self._whole.derived(find_breast)
-        self._bias = bias.estimate_bias(self._whole, self.breast) if compensating else None
+        found = self._anatomy_of(exam)
+        self.anatomy = found if outline is None else with_outline(found, outline, fixed.grid)
+        self.steering.provide(find_anatomy, self.anatomy)
+        self._bias = bias.estimate_bias(self._whole, self.anatomy.breasts) if compensating else None
+
+    def _anatomy_of(self, exam: Exam) -> Anatomy:
+        """It is always found in the first phase, so that the choice of reference does not change it."""
+        last = len(exam.phases) - 1
+        later = [self._pyramid(exam, index).level(MAP_VOXEL_MM) for index in sorted({1, (last + 1) // 2, last})]
+        baseline = self._pyramid(exam, 0)
+        anatomy = find_anatomy(baseline, [Map(each.grid, each.values) for each in later], exam.laterality)
+        if baseline is self._whole:
+            return anatomy
+        return carried(anatomy, backward_motion(baseline, self._whole, self._settings, Progress()))
+
+    def _pyramid(self, exam: Exam, index: int) -> Pyramid:
+        if index == self._settings.reference:
+            return self._whole
+        placed = _volume(exam, index).without(self._blank).onto(self._fixed.grid, f"Phase {index}")
+        return pyramid_of(placed, self._slicewise)
 
     def reference(self) -> tuple[sitk.Image, PhaseResult]:
         fixed = self._fixed
@@ -100,8 +139,13 @@ class _Corrector:
             forward, backward = series.register(
                 moving, progress.part(0.8 if afresh and series.has_start else 0, 0.8), afresh=afresh
             )
-            consistency = quality.consistency(forward.motion, backward, self.breast)
-            verdict = quality.judge(whole, moving, forward.motion, consistency, self.breast, moving_is_later=is_later)
+            consistency, verdict = self._judged(moving, forward.motion, backward, is_later)
+            if verdict.kind == "unreliable" and afresh and consistency.error_mm.values.max() > SECOND_OPINION_MM:
+                # The backward registration is coarse, and may itself be what is wrong.
+                backward = method_of(self._settings)(
+                    moving, self.steering, self._settings, progress.part(0.8, 0.8)
+                ).motion
+                consistency, verdict = self._judged(moving, forward.motion, backward, is_later)
             if verdict.kind != "unreliable":
                 series.go_on_from(forward.motion, backward)
                 break
@@ -110,12 +154,20 @@ class _Corrector:
         if verdict.kind == "still":
             motion = SplineField.zero(fixed.grid)
         elif self._bias is not None:
-            gain = bias.compensation(self._bias, motion, whole, moving, moving_is_later=is_later)
+            gain = bias.compensation(self._bias, self.anatomy.breasts, motion, whole, moving, moving_is_later=is_later)
         moved = acquired.moved(motion, gain)
         valid = valid_in_both(moved.valid, fixed.valid)
         # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
         image = moved.image(valid, sitk.GetArrayFromImage(self.reference()[0]) if index == 0 else None)
         return image, PhaseResult(motion, verdict, self._packed(valid), consistency, forward.enhancement)
+
+    def _judged(
+        self, moving: Pyramid, forward: Transform, backward: Transform, is_later: bool
+    ) -> tuple[Consistency, Verdict]:
+        consistency = quality.consistency(forward, backward, self.anatomy.breasts)
+        return consistency, quality.judge(
+            self._whole, moving, forward, consistency, self.anatomy, moving_is_later=is_later
+        )
 
     def _packed(self, valid: np.ndarray | None) -> np.ndarray:
         return np.packbits(np.ones(self._fixed.grid.shape, bool) if valid is None else valid)

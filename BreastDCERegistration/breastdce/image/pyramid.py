@@ -81,6 +81,10 @@ class Pyramid:
             self._derived[make] = make(self)
         return self._derived[make]
 
+    def provide(self, make: Callable[[Pyramid], Derived], better: Derived) -> None:
+        """Have `derived(make)` give what the caller has worked out from more than this image."""
+        self._derived[make] = better
+
     def _blur_mm(self, grid: Grid, soft: bool) -> np.ndarray:
         of_level, of_image = (SOFT_BLUR_VOX, LEAST_SOFT_BLUR_VOX) if soft else (BLUR_VOX, LEAST_BLUR_VOX)
         sigmas_mm = np.maximum(of_level * grid.spacing_mm, of_image * self.grid.spacing_mm)

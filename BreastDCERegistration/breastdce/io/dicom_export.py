@@ -16,6 +16,7 @@ import SimpleITK as sitk
 
 from breastdce import __version__, views
 from breastdce._runtime.paths import PathLike, Paths
+from breastdce.analysis import projected_parts
 from breastdce.correction.result import Correction
 from breastdce.errors import OutputError
 from breastdce.exam import SourceSlice
@@ -124,7 +125,7 @@ class _Export:
     def series(self, last_number: int, progress: Progress) -> Iterator[tuple[DerivedSeries, list[DerivedVolume]]]:
         """One at a time, numbered from the next free hundred: phases, subtractions, projections."""
         first = max(LOWEST_SERIES_NUMBER, last_number % 10**9 // 100 * 100 + 100) + 1
-        numbers = iter(range(first, first + 3 * len(self._phases) + 9))
+        numbers = iter(range(first, first + 3 * len(self._phases) + 12))
         of_phases, of_subtractions = self._scales(progress.part(0, 0.2))
         for done, index in enumerate(self._phases):
             progress.part(0.2, 0.5)(done / len(self._phases))
@@ -133,6 +134,11 @@ class _Export:
             volume = self._volume(index, [index], of_phases.stored(sitk.GetArrayViewFromImage(image)))
             yield self._header(next(numbers), title, [index], [RESAMPLING], of_phases), [volume]
         projections = defaultdict(list)
+        parts = {
+            (view, side): part.projected(self._grid)
+            for view in (views.SCREENS_LPS if self._grid.shape[0] > 1 and self._subtracted else ())
+            for side, part in projected_parts(self._correction, view).items()
+        }
         for done, index in enumerate(self._subtracted):
             progress.part(0.5, 1)(done / len(self._subtracted))
             stored = of_subtractions.stored(self._subtraction(index))
@@ -140,13 +146,14 @@ class _Export:
                 next(numbers), f"ph{index} SUB", [index, 0], [RESAMPLING, SUBTRACTION], of_subtractions
             )
             yield header, [self._volume(index, [index, 0], stored)]
-            for view in views.SCREENS_LPS if self._grid.shape[0] > 1 else ():
-                projections[bool(self._unreliable & {0, index}), view].append(self._projection(index, stored, view))
-        for (_, view), volumes in sorted(projections.items(), key=lambda item: item[0]):
+            for (view, side), within in parts.items():
+                volume = self._projection(index, stored, view, within)
+                projections[bool(self._unreliable & {0, index}), f"{view} {side}".strip()].append(volume)
+        for (_, name), volumes in sorted(projections.items(), key=lambda item: item[0]):
             phases = [volume.phase for volume in volumes]
             bright = max(np.percentile(volume.values, WINDOW_PERCENTILE) for volume in volumes)
             scale = _Scale(of_subtractions.factor, of_subtractions.dtype, (0, round(bright)))
-            title = f"ph{phases[0]}" + f"-{phases[-1]}" * (len(phases) > 1) + f" MIP {view}"
+            title = f"ph{phases[0]}" + f"-{phases[-1]}" * (len(phases) > 1) + f" MIP {name}"
             yield (
                 self._header(next(numbers), title, [*phases, 0], [RESAMPLING, SUBTRACTION, PROJECTION], scale),
                 volumes,
@@ -203,8 +210,8 @@ class _Export:
             header["SliceThickness"] = thickness
         return DerivedVolume(index, header, self._grid, values, sources, self._comment(made_from))
 
-    def _projection(self, index: int, subtraction: np.ndarray, view: views.View) -> DerivedVolume:
-        projection = views.projection(subtraction, self._grid, view)
+    def _projection(self, index: int, subtraction: np.ndarray, view: views.View, within: np.ndarray) -> DerivedVolume:
+        projection = views.projection(subtraction, self._grid, view, within=within)
         hanging = views.Hanging.of(projection.grid, view)
         across = hanging.axes[0]
         slab = {"SliceThickness": f"{self._grid.shape[across] * self._grid.spacing_mm[across]:.6g}"}

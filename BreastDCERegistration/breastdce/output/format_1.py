@@ -5,6 +5,10 @@ import json
 import zlib
 from typing import Any, BinaryIO
 
+import numpy as np
+
+from breastdce.anatomy.region import BREASTS
+
 
 def unwrapped(file: BinaryIO) -> BinaryIO:
     """A scene compressed the whole archive."""
@@ -31,6 +35,12 @@ def migrated(outline: bytes) -> str:
         "analysis": top.get("analysis"),
     }
     return json.dumps(content)
+
+
+def anatomy(breasts: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Format 1 had a mask for each breast, and nothing of the rest."""
+    labels = sum(mask["values"] * np.uint8(BREASTS[side]) for side, mask in breasts.items())
+    return {"labels": next(iter(breasts.values())) | {"values": labels, "nearest_neighbour": True}}
 
 
 def _plain(node: dict[str, Any]) -> Any:

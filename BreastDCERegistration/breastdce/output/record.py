@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from breastdce.analysis import Analysis, Compared, Curve, Region, Selection, Timing, TumourVolume
-from breastdce.anatomy.region import BreastRegion
+from breastdce.anatomy.region import Anatomy
 from breastdce.correction.result import Consistency, Correction, PhaseResult
 from breastdce.correction.verdict import BreastFigures, Verdict
 from breastdce.errors import InputError, Message
@@ -60,7 +60,7 @@ def write_record(record: Record, file: BinaryIO) -> None:
         "has_baseline": exam.has_baseline,
         "notes": [{"text": note, "options": Message(note).options} for note in exam.notes],
         "settings": correction.settings,
-        "breast": correction.breast.sides,
+        "anatomy": {name: getattr(correction.anatomy, name) for name in Anatomy.__annotations__},
         "phases": correction.phases,
         "acquired_valid": record.acquired_valid,
         "analysis": record.analysis,
@@ -92,8 +92,8 @@ def read_record(file: BinaryIO) -> Record:
         dicom=tuple(_built(DicomSource, each, slices=_each(SourceSlice)) for each in node["dicom"]),
     )
     phases = [_phase(phase, _grid(node["grid"])) for phase in node["phases"]]
-    breast = BreastRegion({side: _map(mask) for side, mask in node["breast"].items()})
-    correction = Correction(exam, exam, phases, breast, Settings().changed(node["settings"]))
+    anatomy = _built(Anatomy, node["anatomy"] if "anatomy" in node else format_1.anatomy(node["breast"]), labels=_map)
+    correction = Correction(exam, exam, phases, anatomy, Settings().changed(node["settings"]))
     return Record(correction, node["analysis"] and _analysis(node["analysis"]), node["acquired_valid"])
 
 
@@ -119,7 +119,9 @@ def _phase(node: Node, grid: Grid) -> PhaseResult:
         PhaseResult,
         node,
         motion=lambda motion: SplineField(grid, _each(SplineAxis)(motion["axes"]), motion["coefficients"]),
-        verdict=lambda verdict: _built(Verdict, verdict, breasts=_each(BreastFigures)),
+        verdict=lambda verdict: _built(
+            Verdict, {"axillae": ()} | verdict, breasts=_each(BreastFigures), axillae=_each(BreastFigures)
+        ),
         consistency=lambda consistency: _built(Consistency, consistency, error_mm=_map),
         enhancement=_map,
     )

@@ -11,6 +11,7 @@ import numpy as np
 from breastdce import __version__
 from breastdce.analysis import Analysis, figures
 from breastdce.correction.result import Correction
+from breastdce.correction.verdict import BreastFigures
 from breastdce.errors import Message, worded
 from breastdce.options import JobOptions, as_flag
 from breastdce.output import layout
@@ -41,12 +42,14 @@ def write_summary(
         "study": {"date": exam.study.date or None, "code": study_code(exam.study.uid) if exam.study.uid else None},
         "grid": {"size": grid.shape[::-1], "spacing_mm": grid.spacing_mm[::-1]},
         "phases": [_phase(correction, index) | asdict(written) for index, written in enumerate(files)],
+        "anatomy": {"found": not correction.anatomy.problem, "nipples_lps": correction.anatomy.nipples_lps},
         "analysis": analysis and figures(analysis),
         "notes": [worded(note, as_flag) for note in notes],
         "report": layout.REPORT if analysis else None,
         "settings": correction.settings.as_dict(),
         "options": {
             "region": options.region is not None,
+            "outline": options.outline is not None,
             "tumour_box_lps": options.tumour_box_lps,
             "tumour_mask": options.tumour_mask is not None,
             "points_lps": options.points_lps,
@@ -70,8 +73,10 @@ def _phase(correction: Correction, index: int) -> dict[str, Any]:
         "verdict": verdict.kind,
         "reason": verdict.reason,
         "worst_lps": verdict.worst_lps,
-        "breasts": [
-            {name: round(value, 4) if isinstance(value, float) else value for name, value in asdict(side).items()}
-            for side in verdict.breasts
-        ],
+        "breasts": list(map(_rounded, verdict.breasts)),
+        "axillae": list(map(_rounded, verdict.axillae)),
     }
+
+
+def _rounded(figures: BreastFigures) -> dict[str, Any]:
+    return {name: round(value, 4) if isinstance(value, float) else value for name, value in asdict(figures).items()}

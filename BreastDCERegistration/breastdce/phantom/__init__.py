@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from breastdce.exam import Exam
-from breastdce.phantom.anatomy import Anatomy, Lesion, enhancement
+from breastdce.phantom.anatomy import Lesion, Patient, enhancement
 from breastdce.phantom.design import Design, LesionDesign
 from breastdce.phantom.motion import Deformation
 from breastdce.phantom.scanner import acquire, coil_gain, over_grid
@@ -40,7 +40,7 @@ class Phantom:
 
     def __init__(self, seed: int, design: Design) -> None:
         self.seed, self.design = seed, design
-        self._anatomy = Anatomy(design, np.random.default_rng([seed, 0]))
+        self._anatomy = Patient(design, np.random.default_rng([seed, 0]))
         self.motion = Deformation(self._anatomy, np.random.default_rng([seed, 1]))
         self.grid, self.lesions = self._anatomy.grid, self._anatomy.lesions
 

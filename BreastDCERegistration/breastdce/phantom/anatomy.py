@@ -67,7 +67,7 @@ class Lesion:
         return _ellipsoid_depth(points, np.array(self.centre_lps), _LESION_SHAPE * self.diameter_mm / 2)
 
 
-class Anatomy:
+class Patient:
     def __init__(self, design: Design, rng: np.random.Generator) -> None:
         self.design = design
         _, rows_mm, columns_mm = design.field_mm.tolist()

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from breastdce.phantom.anatomy import Anatomy
+from breastdce.phantom.anatomy import Patient
 
 Step = Callable[[np.ndarray, float], np.ndarray]
 """Takes `(3, n)` points and an amount, and returns the moved points."""
@@ -18,7 +18,7 @@ Step = Callable[[np.ndarray, float], np.ndarray]
 class Deformation:
     """Drift along the series, breathing on top of it, and what else the design asks for."""
 
-    def __init__(self, anatomy: Anatomy, rng: np.random.Generator) -> None:
+    def __init__(self, anatomy: Patient, rng: np.random.Generator) -> None:
         design, self._anatomy, self._rng = anatomy.design, anatomy, rng
         self._normal = anatomy.grid.axes_lps[:, 0] if design.shape[0] == 1 else None
         drifting = self._drifting_steps()

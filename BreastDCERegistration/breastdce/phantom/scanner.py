@@ -7,7 +7,7 @@ import numpy as np
 
 from breastdce._runtime.threads import in_parallel
 from breastdce.image.grid import Grid
-from breastdce.phantom.anatomy import GLAND_SIGNAL, Anatomy
+from breastdce.phantom.anatomy import GLAND_SIGNAL, Patient
 
 FAT_SUPPRESSED, FAT_BRIGHT = 0.25, 2.2  # against the gland's signal
 THICKEST_SAMPLE_MM = 3.0  # a thicker slice is the mean of several planes
@@ -24,7 +24,7 @@ def over_grid(grid: Grid, function: Callable[[np.ndarray], np.ndarray]) -> np.nd
     return np.concatenate(parts, axis=-1).reshape(*parts[0].shape[:-1], slices, rows, columns)
 
 
-def coil_gain(anatomy: Anatomy, points: np.ndarray) -> np.ndarray:
+def coil_gain(anatomy: Patient, points: np.ndarray) -> np.ndarray:
     """One at the nipple, and less by the design's fall-off at the base of the breast."""
     length_mm, (x_mm, base_y_mm, _) = float(anatomy.radii_mm[1]), anatomy.bases["left"].tolist()
     sideways = np.sin(points[0] * (np.pi / 2 / x_mm)) ** 2 - 1
@@ -33,7 +33,7 @@ def coil_gain(anatomy: Anatomy, points: np.ndarray) -> np.ndarray:
 
 
 def acquire(
-    anatomy: Anatomy, phase: int, to_first_phase: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+    anatomy: Patient, phase: int, to_first_phase: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
     """One phase, as int16."""
     design, grid = anatomy.design, anatomy.grid
@@ -60,7 +60,7 @@ def acquire(
     return np.rint(np.abs(signal) * (design.gain if phase else 1)).astype(np.int16)
 
 
-def _fat_signal(anatomy: Anatomy, points: np.ndarray) -> np.ndarray:
+def _fat_signal(anatomy: Patient, points: np.ndarray) -> np.ndarray:
     suppression = anatomy.design.fat_suppression
     if suppression != "failed":
         return np.full(points.shape[1], FAT_SUPPRESSED if suppression == "on" else FAT_BRIGHT, np.float32)

@@ -16,8 +16,9 @@ from breastdce.analysis import COLOURS, Analysis, regions_note
 from breastdce.analysis.kinetics import DELAYED_TYPES
 from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.correction.result import Correction
+from breastdce.correction.verdict import sided
 from breastdce.report import charts
-from breastdce.report.pictures import HEAT, HEAT_TOP_MM, Picture
+from breastdce.report.pictures import HEAT, HEAT_TOP_MM, PART_COLOURS, Picture
 from breastdce.report.scenes import Scenes, lettered
 from breastdce.tables import writing
 
@@ -53,6 +54,9 @@ def write_report(
         regions_note=regions_note(analysis),
         view=scenes.view,
         projections=projections,
+        outlines={}
+        if correction.anatomy.problem
+        else scenes.outlines(next((r.centre_lps for r in analysis.regions), None)),
         motion_chart=charts.motion_chart(correction, analysis) if is_long else None,
         close_ups=[(region, *scenes.close_ups(region, analysis)) for region in analysis.regions[:MOST_CLOSE_UPS]],
         details=[_detail(correction, scenes, index) for index in shown_phases(correction, timing)],
@@ -75,6 +79,8 @@ def _template() -> jinja2.Template:
         curve_chart=charts.curve_chart,
         colours={str(kind).replace(" ", "-"): colour for kind, colour in COLOURS.items()},
         delayed_types=list(map(str, DELAYED_TYPES)),
+        part_colours=PART_COLOURS,
+        sided=sided,
         heat=HEAT.tolist(),
         heat_top_mm=HEAT_TOP_MM,
     )
@@ -102,6 +108,8 @@ def _detail(correction: Correction, scenes: Scenes, index: int) -> dict[str, Any
 
 def _number_regions(picture: Picture, analysis: Analysis, correction: Correction) -> None:
     for region in analysis.regions[:MOST_CLOSE_UPS]:
+        if picture.side and region.side != picture.side:
+            continue
         points_lps = correction.grid.index_to_lps(region.voxels.indices())
         places_mm = picture.place_mm(points_lps)
         spread_mm = np.percentile(np.linalg.norm(places_mm - places_mm.mean(0), axis=1), 95)

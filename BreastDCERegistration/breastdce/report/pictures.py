@@ -27,6 +27,9 @@ PALETTE = np.array(
 # From consistent to inconsistent: clear, then ever warmer and more opaque. Red, green, blue and opacity.
 HEAT = np.array([[40, 120, 255, 0], [40, 170, 255, 110], [255, 220, 0, 150], [255, 120, 0, 180], [235, 30, 30, 200]])
 HEAT_TOP_MM = 4.0
+PART_NAMES = ("breast", "breast", "axilla", "axilla", "chest wall", "inside")  # for the labels from 1
+PART_COLOURS = {"breast": (0, 220, 120), "axilla": (255, 210, 0), "chest wall": (255, 70, 70), "inside": (60, 120, 255)}
+PART_OPACITY = 56
 
 
 @dataclass(eq=False)
@@ -96,6 +99,12 @@ class Picture:
         levels = np.round(np.clip(at / HEAT_TOP_MM, 0, 1) * (len(scale) - 1))
         self.overlay = Image.fromarray(np.ascontiguousarray(levels, np.uint8))
         self.overlay.putpalette(colours.astype(np.uint8).tobytes(), "RGBA")
+
+    def add_parts(self, labels: np.ndarray) -> None:
+        """Tint the picture by the anatomy's labels, which are on its grid."""
+        self.overlay = Image.fromarray(np.ascontiguousarray(self.hanging.turn(labels)[0]))
+        colours = [[0, 0, 0, 0], *([*PART_COLOURS[name], PART_OPACITY] for name in PART_NAMES)]
+        self.overlay.putpalette(np.array(colours, np.uint8).tobytes(), "RGBA")
 
     def add_outline(self, mask: np.ndarray) -> None:
         """Draw around a mask on the picture's grid."""

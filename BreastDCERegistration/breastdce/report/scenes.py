@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 
 from breastdce import views
 from breastdce.analysis import Analysis, Compared, Region, curve_types
-from breastdce.analysis.phases import WHENS, PhaseReader, When, breast_projections
+from breastdce.analysis.phases import WHENS, PhaseReader, When
 from breastdce.analysis.selection import Box, widened
 from breastdce.analysis.tissue import side_at
+from breastdce.anatomy.region import Part, stated
 from breastdce.correction.result import Correction
 from breastdce.image.grid import Grid
+from breastdce.image.neighbours import nearest
 from breastdce.report.pictures import Picture
 
 BELOW_ZERO = 0.5  # of a subtraction's window, against the part above zero, so that the dark rims of motion show
@@ -38,22 +40,39 @@ class Scenes:
         self._bright = self._breast.bright(phases.get(0, "after")[0]) or 1.0
         self._top, self._sides = self._bright, list(correction.breast.sides)
 
-    def projections(self, index: int) -> dict[views.View, Compared[Picture]]:
-        """Subtraction MIPs from two directions. They set the window of the pictures that follow."""
-        # Seen from the side, two breasts would lie on top of one another.
+    def projections(self, index: int) -> dict[str, Compared[Picture]]:
+        """Subtraction MIPs from two directions, by their titles. They set the window of the pictures that follow."""
         second: views.View = "axial" if self.view != "axial" else "coronal" if len(self._sides) > 1 else "sagittal"
         wanted = [self.view] if 1 in self._correction.grid.shape else [self.view, second]
-        flats = {w: breast_projections(self._phases.signals([0, index], w), self._breast, wanted) for w in WHENS}
-        self._top = max(float(np.percentile(flats["after"][self.view].values, 99.8)), self._bright)
+        flats = {w: self._phases.projections(self._phases.signals([0, index], w), wanted) for w in WHENS}
+        acquired = [flat.values for (view, _), flat in flats["after"].items() if view == self.view]
+        self._top = max(*(float(np.percentile(values, 99.8)) for values in acquired), self._bright)
 
-        def picture(view: views.View, when: When) -> Picture:
-            flat = flats[when][view]
+        def picture(view: views.View, side: str, when: When) -> Picture:
+            flat = flats[when][view, side]
             drawn = Picture.of(flat.values, flat.grid, view, (0, self._top), flat.no_data)
-            drawn.side = " and ".join(self._sides) if view == "sagittal" else ""
+            drawn.side = side or stated(self._sides[0]) or "" if view == "sagittal" else ""
             drawn.unreliable = when == "after" and self._is_unreliable(0, index)
             return drawn
 
-        return {view: Compared(*(picture(view, when) for when in WHENS)) for view in wanted}
+        return {
+            ", ".join(filter(None, key)): Compared(*(picture(*key, when) for when in WHENS)) for key in flats["after"]
+        }
+
+    def outlines(self, through_lps: ArrayLike | None) -> dict[views.View, Picture]:
+        """The anatomy over the first phase, in each plane through a point, or else through the larger breast."""
+        grid, anatomy, pictures = self._correction.grid, self._correction.anatomy, {}
+        if through_lps is None:
+            larger = max(anatomy.breasts.sides.values(), key=lambda side: side.values.sum())
+            through_lps = larger.grid.index_to_lps(np.argwhere(larger.values).mean(0))
+        for view in views.telling_views(grid)[:1] + [v for v in views.telling_views(grid)[1:] if v != "coronal"]:
+            axis, box = views.Hanging.of(grid, view).axes[0], [slice(0, count) for count in grid.shape]
+            at = int(np.clip(round(grid.lps_to_index(through_lps)[axis]), 0, grid.shape[axis] - 1))
+            box[axis] = slice(at, at + 1)
+            plane, values = grid.cropped(tuple(box)), self._phases.get(0, "after")[0][tuple(box)]
+            pictures[view] = Picture.of(values, plane, view, (0, 1.3 * self._bright))
+            pictures[view].add_parts(nearest(anatomy.labels.values, anatomy.labels.grid, plane))
+        return pictures
 
     def slice_through(self, point_lps: ArrayLike) -> Box:
         """The breast's box, cut down to the slice nearest to a point."""
@@ -116,6 +135,8 @@ class Scenes:
         box = self._slice(around, round(whole.lps_to_index(region.centre_lps)[self._axis]))
         signals = self._phases.signals(timing.phases, "after", analysis.noise, box)
         types = None if timing.late is None else curve_types(signals, analysis.settings)
+        if types is not None:
+            types *= ~self._correction.anatomy.mask([Part.INSIDE], whole.cropped(box))
         no_data = None if signals.valid is None else ~signals.valid
         pre, early = (voxels.of(self._phases.get(index, "after")[0]).astype(float) for index in (0, timing.early))
         typed = self._drawn(signals.early, box, (0, 1.2 * np.percentile(early, 98)), no_data, types)
@@ -133,7 +154,7 @@ class Scenes:
     ) -> Picture:
         picture = Picture.of(values, self._correction.grid.cropped(box), self.view, window, no_data, types)
         if self.view == "sagittal":
-            picture.side = side_at(self._correction.breast, self._middle_lps(box))
+            picture.side = side_at(self._correction.breast, self._middle_lps(box)) or ""
         return picture
 
     def _middle_lps(self, box: Box) -> np.ndarray:

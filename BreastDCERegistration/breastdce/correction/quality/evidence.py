@@ -1,5 +1,6 @@
 """The maps that a verdict rests on, in a coarse box round the breasts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from skimage import measure
 
 from breastdce.anatomy.region import BreastRegion
 from breastdce.correction.quality.match import Match, Matcher
+from breastdce.correction.quality.patches import largest_lead
 from breastdce.correction.result import Consistency
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM
@@ -18,7 +20,9 @@ from breastdce.transform.warp import sample
 
 ENHANCING = 0.5  # of the earlier signal; lower than a reader's threshold, since coarse voxels dilute a small lesion
 SMALLEST_REGION_ML = 0.05
+MOST_SEARCHED, SMALLEST_SEARCHED_ML = 6, 1.2
 VOLUME_VOXEL_MM = 6.0
+EDGE_VOX = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Evidence:
     seen: np.ndarray  # the breast, where both phases hold data after correction
     lost: np.ndarray  # the breast, where only the reference does
     regions: np.ndarray  # the enhancing regions, numbered from 1
+    displacement_mm: np.ndarray
     motion_mm: np.ndarray
     round_trip_mm: np.ndarray
     volume_ratio: np.ndarray
@@ -35,6 +40,7 @@ class Evidence:
     dark_after: np.ndarray
     before: Match
     after: Match
+    lead: Callable[[np.ndarray, bool], float]  # of a region's mask, after correction or before; see `patches`
 
     @property
     def breast(self) -> np.ndarray:
@@ -43,6 +49,14 @@ class Evidence:
     def by_region(self, values: np.ndarray) -> np.ndarray:
         """The mean of a map in each enhancing region."""
         return np.asarray(ndimage.mean(values, self.regions, np.arange(self.regions.max()) + 1))
+
+    def worst_patch(self, *, after: bool) -> tuple[float, np.ndarray]:
+        """The largest lead in the largest regions, and that region. Smaller ones are mostly bits of vessel."""
+        volumes_ml = np.bincount(self.regions.ravel())[1:] * self.grid.voxel_ml
+        searched = [n for n in np.argsort(-volumes_ml)[:MOST_SEARCHED] if volumes_ml[n] >= SMALLEST_SEARCHED_ML]
+        regions = [self.regions == number + 1 for number in searched]
+        leads = [(self.lead(region, after), region) for region in regions]
+        return max(leads, key=lambda pair: pair[0], default=(0.0, self.seen))
 
 
 def gather(
@@ -79,6 +93,7 @@ def gather(
         seen,
         usable & ~valid,
         _enhancing_regions(earlier, later, seen, grid),
+        displacement_mm,
         np.linalg.norm(displacement_mm, axis=0),
         consistency.error_mm.on(grid),
         interpolated(forward.volume_ratio(coarse), coarse, grid),
@@ -86,6 +101,9 @@ def gather(
         np.maximum(sign * (first - after), 0) * (100 / typical),
         matcher.match(before, acquired.valid[box] > 0.9, moved_is_later=moving_is_later),
         matcher.match(after, valid, moved_is_later=moving_is_later),
+        lambda region, after: largest_lead(
+            fixed, moving, forward if after else None, grid.index_to_lps(np.argwhere(region))
+        ),
     )
 
 
@@ -96,6 +114,8 @@ def _enhancing_regions(earlier: np.ndarray, later: np.ndarray, seen: np.ndarray,
     typical = np.median(earlier[seen])
     gain = np.median(later[seen]) / typical if typical > 0 else 1
     enhancing = later > gain * (earlier + ENHANCING * np.maximum(earlier, typical))
-    regions = measure.label(enhancing & ndimage.binary_erosion(seen, border_value=1), connectivity=1)
+    inner = np.zeros_like(seen)  # at the edge of the field, tissue comes and goes
+    inner[tuple(slice(EDGE_VOX, -EDGE_VOX) if count > 6 * EDGE_VOX else slice(None) for count in seen.shape)] = True
+    regions = measure.label(enhancing & ndimage.binary_erosion(seen, border_value=1) & inner, connectivity=1)
     large = np.bincount(regions.ravel()) >= max(2, SMALLEST_REGION_ML / grid.voxel_ml)
     return measure.label(regions * large[regions], connectivity=1)

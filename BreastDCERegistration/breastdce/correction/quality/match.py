@@ -7,7 +7,8 @@ Let f and m be that detail in the fixed and the moved image, <> a Gaussian windo
 
     observed     r = <f m> / s, with the structure s = sqrt(<f f> <m m>)
     correlation  r s / (s - n)
-    mismatch     ((1 - r) s - 2 n) / (s + 2 n), and at least 0
+    mismatch     (w - <f m> - 2 n) / (w + 2 n) and at least 0, with the weaker structure w = min(<f f>, <m m>).
+                 Motion loses structure that both should have; what only one has is a ghost, noise or uptake.
     shift        d solves <grad(f) grad(f)'> d = <grad(f) (m / g - f)>, with the gain g = sqrt(<m m> / <f f>)
     proven shift sqrt(|d|^2 - 4 var(d)), the larger of two windows' estimates
 """
@@ -39,6 +40,7 @@ class Match:
     """Maps on the grid of the images."""
 
     correlation: np.ndarray  # as it would be without noise
+    observed: np.ndarray  # the correlation as it is
     mismatch: np.ndarray  # 0 where the same structures lie in both images, or none in either; 1 where unrelated ones do
     shift_mm: np.ndarray  # how far the structures still lie apart; it saturates at about a voxel
     proven_shift_mm: np.ndarray  # as much of it as neither noise nor uptake explains
@@ -82,7 +84,8 @@ class Matcher:
         left = np.maximum(moved2 * (1 - observed), 0) / share  # with a perfect match, the variance of the noise
         noise = np.percentile(left[share >= 0.5 * share.max()], NOISE_PERCENTILE) + FAINTEST_DETAIL**2
         structure = np.sqrt(fixed2 * moved2) / share
-        mismatch = np.maximum((1 - observed) * structure - 2 * noise, 0) / (structure + 2 * noise)
+        weaker = np.minimum(fixed2, moved2) / share
+        mismatch = np.maximum(weaker - both / share - 2 * noise, 0) / (weaker + 2 * noise)
         # In an unrelated image all that is left passes for noise, so here the air must bear the noise out.
         correlation = observed * structure / np.maximum(structure - min(noise, 2 * self._air_noise), structure / 2)
 
@@ -95,7 +98,13 @@ class Matcher:
         shift_mm, narrow_mm = self._shift_mm(normal, score, WINDOW_MM)
         normal, score = (blurred(each, self._windows, BROAD_WINDOW_MM) for each in (normal, score))
         _, broad_mm = self._shift_mm(normal, score, BROAD_WINDOW_MM)
-        maps = [correlation, mismatch, shift_mm, np.maximum(BROAD_WEIGHT * broad_mm, NARROW_WEIGHT * narrow_mm)]
+        maps = [
+            correlation,
+            observed,
+            mismatch,
+            shift_mm,
+            np.maximum(BROAD_WEIGHT * broad_mm, NARROW_WEIGHT * narrow_mm),
+        ]
         return Match(*interpolated(np.stack(maps), self._windows, self._grid))
 
     def _shift_mm(self, normal: np.ndarray, score: np.ndarray, window_mm: float) -> tuple[np.ndarray, np.ndarray]:

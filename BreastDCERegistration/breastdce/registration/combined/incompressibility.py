@@ -12,12 +12,12 @@ F32 = np.float32
 WEIGHT_PER_ML = 2e4
 AIR_WEIGHT = 0.1  # relative to that of tissue, as is the next
 LESION_WEIGHT = 2.5
-YIELD = 0.007  # where the images show more change than this all around, the weight gives way
+YIELD = 0.005  # where the images show more change than this all around, the weight gives way
 LESION_YIELD = 0.014
 YIELD_SIGMA_MM = 18.0
 OVERALL_SHARE = 0.5  # how much change in the image as a whole counts towards yielding
 UNIFORMITY_PER_ML = 1e5  # against a change of volume that the surroundings do not share; it never gives way
-PLAIN_UNIFORMITY = 0.05  # in tissue that does not enhance, relative to that
+PLAIN_UNIFORMITY = 0.02  # in tissue that does not enhance, relative to that
 SURROUNDINGS_SIGMA_MM = 12.0
 
 

@@ -6,14 +6,13 @@ from functools import lru_cache, partial
 import numpy as np
 
 from breastdce._runtime.threads import side_by_side
-from breastdce.anatomy.finder import find_breast
 from breastdce.image.map import Map
 from breastdce.image.pyramid import BASE_MM, Pyramid
-from breastdce.image.separable import blurred
 from breastdce.progress import Progress
 from breastdce.registration.bayesian.recipe import Scale, search
 from breastdce.registration.coarse_to_fine import Stage, coarse_to_fine
 from breastdce.registration.combined.incompressibility import Incompressibility
+from breastdce.registration.combined.sliding import has_seam, with_sliding
 from breastdce.registration.combined.smoothness import Smoothness
 from breastdce.registration.combined.uptake import UptakeModel
 from breastdce.registration.method import Estimate
@@ -23,8 +22,6 @@ from breastdce.settings.bayesian import BayesianSettings
 from breastdce.transform.bspline import SplineField
 from breastdce.transform.folding import unfolded
 
-CHEST_WEIGHT = 0.1  # of all that is not breast; not 0, since it still guides the tissue beside it
-BREAST_MARGIN_MM = 3.0
 # A change from the neighbouring phase is followed up to twice that phase's own motion, within these bounds. Beyond
 # that it is searched for afresh: the priors have stiffened to the old motion, and would yield too slowly.
 FOLLOWED_MM = 0.5, 3.0
@@ -56,13 +53,10 @@ def estimate(
     fixed: Pyramid, moving: Pyramid, settings: Settings, progress: Progress, *, coarse_only: bool = False
 ) -> Estimate:
     progress(0)
-    for image in (fixed, moving):
-        image.level(BASE_MM)  # now, since each of the next two jobs would make it
-    start, _ = side_by_side(
-        partial(search, fixed, moving, [CAPTURE], CAPTURE_SETTINGS, Progress()), partial(fixed.derived, _priority)
-    )
-    schedule = [COARSE, MIDDLE] if coarse_only else [COARSE, MIDDLE, _sized(FINE, settings)]
-    return Estimate(unfolded(_GaussNewton(fixed, moving, settings).run(start, schedule, progress.part(0.05, 1))))
+    start = search(fixed, moving, [CAPTURE], CAPTURE_SETTINGS, Progress())
+    finer = [MIDDLE] if coarse_only else [MIDDLE, _sized(FINE, settings)]
+    smooth = _GaussNewton(fixed, moving, settings).run(start, [COARSE, *finer], progress.part(0.05, 1))
+    return _finished(smooth, fixed, moving, settings, finer, progress)
 
 
 def follow(
@@ -79,6 +73,8 @@ def follow(
     The start sets where the fit begins, not where it ends: no term draws the field towards it, so its errors
     are not handed on.
     """
+    if has_seam(start):
+        return estimate(fixed, moving, settings, progress, coarse_only=coarse_only)
     fit, rest = _GaussNewton(fixed, moving, settings), progress.part(0.1, 1)
     coarse = fit.run(start, [CATCH_UP], progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
@@ -89,27 +85,41 @@ def follow(
     if change_mm > np.clip(2 * start_mm, *FOLLOWED_MM):
         return estimate(fixed, moving, settings, rest, coarse_only=coarse_only)
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
-    return Estimate(unfolded(field if coarse_only else fit.run(field, [_sized(FINE_FOLLOWING, settings)], rest)))
+    smooth = field if coarse_only else fit.run(field, [_sized(FINE_FOLLOWING, settings)], rest)
+    finer = [MIDDLE] if coarse_only else [MIDDLE, _sized(FINE, settings)]
+    return _finished(smooth, fixed, moving, settings, finer, progress)
+
+
+def _finished(
+    smooth: SplineField,
+    fixed: Pyramid,
+    moving: Pyramid,
+    settings: Settings,
+    finer: list[Refinement],
+    progress: Progress,
+) -> Estimate:
+    def fit(start: SplineField | None, mask: Map) -> SplineField:
+        progress(1)
+        within = _GaussNewton(fixed, moving, settings, mask)
+        if start is not None:
+            return unfolded(within.run(start, finer, Progress()))
+        level = fixed.level(BASE_MM)
+        masked = Pyramid(level.values, level.grid, mask.values & (level.valid > 0.5), slicewise=fixed.slicewise)
+        captured = replace(search(masked, moving, [CAPTURE], CAPTURE_SETTINGS, Progress()), grid=fixed.grid)
+        return within.run(captured, [COARSE, MIDDLE], Progress())
+
+    return Estimate(with_sliding(unfolded(smooth), fixed, moving, fit))
 
 
 def _sized(refinement: Refinement, settings: Settings) -> Refinement:
     return replace(refinement, voxel_mm=settings.combined.voxel_mm, knot_mm=settings.combined.knot_mm)
 
 
-def _priority(fixed: Pyramid) -> Map:
-    """The breasts come first: the chest wall can slide behind them and the heart beats, and neither may drag them."""
-    breast = fixed.derived(find_breast).both
-    near = np.minimum(
-        3 * blurred(breast.values, breast.grid, np.array([not fixed.slicewise, 1, 1]) * BREAST_MARGIN_MM), 1
-    )
-    return Map(breast.grid, CHEST_WEIGHT + (1 - CHEST_WEIGHT) * near)
-
-
 class _GaussNewton:
     tissue: Map  # where the last step saw some
 
-    def __init__(self, fixed: Pyramid, moving: Pyramid, settings: Settings) -> None:
-        self._model = lru_cache(maxsize=1)(partial(UptakeModel, fixed, moving, fixed.derived(_priority)))
+    def __init__(self, fixed: Pyramid, moving: Pyramid, settings: Settings, priority: Map | None = None) -> None:
+        self._model = lru_cache(maxsize=1)(partial(UptakeModel, fixed, moving, priority))
         self._slicewise, self._settings = fixed.slicewise, settings.combined
 
     def run(self, start: SplineField, schedule: list[Refinement], progress: Progress) -> SplineField:

@@ -29,14 +29,14 @@ from breastdce.transform.warp import warp
 F32 = np.float32
 
 CELL_VOX = 2
-OFFSET_VOX = 1.6  # the sigma of the local offset; what is finer than this is the detail that gets registered
+OFFSET_VOX = 1.3  # the sigma of the local offset; what is finer than this is the detail that gets registered
 WINDOW_VOX = 2.1  # the sigma of the local gain and of the local misfit
 GAIN_PRIOR = 6.0  # detail needs this many times the noise's variance to move the gain halfway from the usual one
 WIDEST_GAIN = 3.0
 LEAST_MISFIT = 0.3  # of the noise's variance
 MODEL_ERROR = 0.02  # of the detail's variance: no edge is trusted to be matched better than this
 DEGREES_OF_FREEDOM = 4.0  # of the Student-t weights
-UPTAKE_DISCOUNT = 6.0  # how fast the weight falls with the squared uptake nearby
+UPTAKE_DISCOUNT = 4.0  # how fast the weight falls with the squared uptake nearby
 NOISE_PERCENTILE = 20  # the plainest fifth of the image shows the noise
 LEAST_DETERMINANT = 0.3  # keeps the inverse Jacobian finite near a fold
 ENHANCING = 0.4  # uptake above this marks tissue whose volume is guarded
@@ -45,8 +45,8 @@ ENHANCING = 0.4  # uptake above this marks tissue whose volume is guarded
 class UptakeModel:
     """Two images at one resolution. Either may be the more enhanced, and their intensity scales may differ."""
 
-    def __init__(self, fixed: Pyramid, moving: Pyramid, priority: Map, voxel_mm: float) -> None:
-        """`priority` scales the weight of each place."""
+    def __init__(self, fixed: Pyramid, moving: Pyramid, priority: Map | None, voxel_mm: float) -> None:
+        """`priority` scales the weight of each place, if they are not to count alike."""
         self._fixed, self._moving = fixed.level(voxel_mm, soft=True), moving.level(voxel_mm, soft=True)
         grid = self._fixed.grid
         self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
@@ -55,7 +55,7 @@ class UptakeModel:
             for on, width in ((grid, OFFSET_VOX), (self._cells.grid, WINDOW_VOX))
         )
         self._fixed_detail = self._detail(self._fixed.values)
-        self._priority = priority.on(self._cells.grid)
+        self._priority = F32(1) if priority is None else priority.on(self._cells.grid)
 
     def linearised(self, field: SplineField, alignment: float) -> tuple[DataTerm, Map, Map]:
         """The energy about `field`, and the shares of each block that are tissue and that enhance strongly.
@@ -70,11 +70,10 @@ class UptakeModel:
         blocks = Blocks(self._cells.grid, field)
 
         brightness, near = side_by_side(
-            lambda: Brightness(moments, self._cells), lambda: along_axes(moments.products[:3], self._window)
+            lambda: Brightness(moments), lambda: along_axes(moments.products[:3], self._window)
         )
-        (gain, precision), darkening, confidence = side_by_side(
+        (gain, precision), confidence = side_by_side(
             lambda: self._fit(moments, near, brightness.usual_ratio),
-            lambda: brightness.darkening(self._priority, blocks),
             lambda: self._priority / (1 + UPTAKE_DISCOUNT * along_axes(brightness.uptake**2, self._window)),
         )
         weight = gain * precision * confidence
@@ -85,7 +84,7 @@ class UptakeModel:
         )
         # The products of gradients took the share `alignment` from the moved image, on its own intensity scale.
         hessian *= brightness.usual_ratio / (1 - alignment + alignment * brightness.usual_ratio)
-        term = _term(field, blocks, hessian + darkening[0], gradient + darkening[1])
+        term = _term(field, blocks, hessian, gradient)
         tissue, enhancing = (Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares)
         return term, tissue, enhancing
 
