@@ -101,9 +101,14 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
     def restoreLayout(self) -> None:
         Layouts.restore()
 
-    def measure(self, outputs: Outputs, place: Any, segmentId: str | None = None) -> Measurement:
-        """Curves at a point list's last point, or curves and tumour volume in an ROI or a segment."""
-        return measure(outputs, place, segmentId)
+    def measure(
+        self, outputs: Outputs, place: Any, segmentId: str | None = None, drawnOn: int | None = None
+    ) -> Measurement:
+        """Curves at a point list's last point, or curves and tumour volume in an ROI or a segment.
+
+        `drawnOn` is the phase, as acquired, on which the place was drawn, if that is not the corrected exam.
+        """
+        return measure(outputs, place, segmentId, drawnOn)
 
     def analyse(self, outputs: Outputs, settings: AnalysisSettings | None = None, times: Listed = None) -> None:
         """Redo the kinetics and the regions with other thresholds or with typed-in times."""

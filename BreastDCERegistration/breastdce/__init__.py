@@ -20,6 +20,7 @@ _HOMES = {
     "read_result": "output",
     "JobOptions": "options",
     "run_job": "job",
+    "measure": "remeasuring",
     "run_batch": "batch",
     "make_phantom": "phantom",
 }

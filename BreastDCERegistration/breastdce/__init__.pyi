@@ -16,6 +16,7 @@ from breastdce.options import JobOptions as JobOptions
 from breastdce.output import read_result as read_result
 from breastdce.phantom import make_phantom as make_phantom
 from breastdce.registration.pair import register as register
+from breastdce.remeasuring import measure as measure
 from breastdce.settings import Settings as Settings
 
 __version__: str

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from itertools import pairwise
 from numbers import Real
 
@@ -19,6 +20,12 @@ class Study:
     date: str = ""  # as YYYY-MM-DD
     patient_name: str = field(default="", repr=False)
     patient_id: str = field(default="", repr=False)
+    stored_code: str = ""  # a result folder holds only this of the UID
+
+    @property
+    def code(self) -> str:
+        """A short hash that tells exams apart and names nobody; "" without a UID."""
+        return sha256(self.uid.encode(errors="replace")).hexdigest()[:8] if self.uid else self.stored_code
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Exam:
     notes: Sequence[str] = ()  # what the user should know about the input; no paths, names or IDs
     has_baseline: bool = True  # False if the first phase is not pre-contrast, so enhancement cannot be measured
     dicom: Sequence[DicomSource] = field(default=(), repr=False)  # one for each phase, or none; identifies the patient
+    has_geometry: bool = True  # False if the files hold no voxel size, so that no size can be given
 
     @property
     def laterality(self) -> str:

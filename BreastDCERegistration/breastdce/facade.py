@@ -12,6 +12,8 @@ import numpy as np
 
 from breastdce._runtime.limits import check_phase_count
 from breastdce.analysis import Analysis
+from breastdce.analysis.carrying import carried_from
+from breastdce.analysis.notes import no_tumour_volume
 from breastdce.analysis.tissue import Breast
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import Verdict, sided
@@ -19,7 +21,7 @@ from breastdce.errors import InputError, OutputError, SettingsError, worded
 from breastdce.exam import Exam, PhaseSource, Study
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map
-from breastdce.image.placement import overlap
+from breastdce.image.placement import is_placeholder, overlap
 from breastdce.io import Inspection, inspect, names, phase_rules, selection
 from breastdce.io.dicom.identity import with_identity, without_identity
 from breastdce.io.dicom.read.sources import describe_volumes, export_sources
@@ -58,12 +60,14 @@ __all__ = [
     "Study",
     "Thumbnail",
     "Verdict",
+    "carried_from",
     "check_phase_count",
     "checked_exam",
     "date_of",
     "describe_volumes",
     "inspect",
     "names",
+    "no_tumour_volume",
     "overlap",
     "packed",
     "phase_rules",
@@ -84,6 +88,7 @@ def checked_exam(exam: Exam, files: Sequence[Sequence[str]], stated: bool | None
     """Phases that the host has loaded, as `read_exam` would give them. `files` are the DICOM files of each, or none."""
     with suppress(InputError):  # only an export needs the files, and it will ask for them
         exam = replace(exam, dicom=export_sources(files))
+    exam = replace(exam, has_geometry=not is_placeholder(Grid.of(exam.phases[0])))
     return with_signal_checked(exam, range(len(exam.phases)), stated, presumed)
 
 

@@ -23,7 +23,12 @@ Point: TypeAlias = Sequence[float]
 """Millimetres towards the patient's left, posterior and superior."""
 
 
-FLAGS = {"times_s": "times", "has_baseline": "baseline", "study": "dicom-study"}  # those not named as their option
+FLAGS = {
+    "times_s": "times",
+    "has_baseline": "baseline",
+    "study": "dicom-study",
+    "original": "input",
+}  # those not named as their option
 
 
 def as_flag(option: str, value: object) -> str:
@@ -51,10 +56,13 @@ class JobOptions:
 
     # What to measure.
     analyse: bool = True  # without it there are no maps, tables or report
-    tumour_box_lps: Sequence[Point] | None = None  # two opposite corners
-    tumour_mask: Mask | None = None
+    tumour_box_lps: Sequence[Point] | None = None  # two opposite corners, or two for each of several boxes
+    omit_box_lps: Sequence[Point] | None = None  # likewise; nothing in these counts as tumour
+    tumour_mask: Mask | None = None  # each label is a lesion
     points_lps: Sequence[Point] = ()  # each point and each segment gets a curve
     segments: Sequence[Mask] = ()
+    carry: Sequence[Mask] = ()  # these are only carried onto the corrected exam and written out, as the others are too
+    drawn_on: int | None = None  # the phase, as acquired, of these three kinds of mask; by default the reference
 
     # What to write.
     dicom: bool = False
@@ -65,17 +73,21 @@ class JobOptions:
     compress: bool = False  # .nii.gz in place of .nii
 
     def __post_init__(self) -> None:
-        box = () if self.tumour_box_lps is None else self.tumour_box_lps
-        for point in (*box, *self.points_lps):
+        box, omitted = (() if each is None else each for each in (self.tumour_box_lps, self.omit_box_lps))
+        for point in (*box, *omitted, *self.points_lps):
             if len(point) != 3 or not all(map(math.isfinite, point)):
                 raise SettingsError(f"{tuple(point)} is not a point. Give three numbers: L, P and S in millimetres.")
-        if self.tumour_box_lps is not None and len(box) != 2:
+        if len(box) % 2 or len(omitted) % 2 or (self.tumour_box_lps is not None and not len(box)):
             raise SettingsError("A tumour box is given by two opposite corners.")
         if self.tumour_box_lps is not None and self.tumour_mask is not None:
             raise SettingsError("Tumour volume is measured in a box or in a mask. Give only one of them.")
-        measured = len(box) or self.tumour_mask is not None or len(self.points_lps) or len(self.segments)
+        measured = (
+            len(box) or len(omitted) or self.tumour_mask is not None or len(self.points_lps) or len(self.segments)
+        )
         if not self.analyse and (measured or self.identify):
             raise SettingsError("Tumour volume, curves and the report need the analysis. Leave it switched on.")
+        if self.drawn_on is not None and not self.masks:
+            raise SettingsError("A phase is named for the masks, but no mask is given.", drawn_on=None)
         if not self.dicom and (self.dicom_unreliable or self.dicom_study is not None):
             raise SettingsError(
                 "Unreliable phases and a study are choices for the DICOM export. Ask for it.", dicom=True
@@ -86,6 +98,13 @@ class JobOptions:
         """The keyword arguments for `read_exam`."""
         return {name: getattr(self, name) for name in ("series", "drop", "times_s", "fill_missing", "has_baseline")}
 
+    @property
+    def masks(self) -> dict[str, Mask]:
+        """Those that are drawn on a phase, by the name under which each is written out."""
+        kinds = {"segment": self.segments, "carried": self.carry}
+        numbered = {f"{kind}_{number}": mask for kind, masks in kinds.items() for number, mask in enumerate(masks, 1)}
+        return numbered if self.tumour_mask is None else {"tumour": self.tumour_mask} | numbered
+
     def anchored(self) -> JobOptions:
         """With absolute paths, for a process that has another working folder."""
 
@@ -93,10 +112,12 @@ class JobOptions:
             return user_path(given).absolute() if isinstance(given, str | os.PathLike) else given
 
         paths = {name: absolute(getattr(self, name)) for name in ("region", "outline", "tumour_mask", "dicom_study")}
-        return replace(self, segments=tuple(map(absolute, self.segments)), **paths)
+        return replace(
+            self, segments=tuple(map(absolute, self.segments)), carry=tuple(map(absolute, self.carry)), **paths
+        )
 
     @property
     def files(self) -> list[Path]:
         """The further inputs that are given by their paths."""
-        given = (self.region, self.outline, self.tumour_mask, *self.segments, self.dicom_study)
+        given = (self.region, self.outline, *self.masks.values(), self.dicom_study)
         return [user_path(one) for one in given if isinstance(one, str | os.PathLike)]

@@ -145,10 +145,10 @@ def test_a_long_series_is_read_sparingly_and_its_report_stays_small(tmp_path):
     correction = corrected(block_exam([100, *range(300, 182, -2)], times_s=range(0, 600, 10)), unreliable=[33])
     correction = replace(correction, exam=replace(correction.exam, phases=Counted(correction.exam.phases)))
     analysis = analyse(correction)
-    assert (len(reads), max(reads.values())) == (60, 1)
+    assert (len(reads), max(reads.values())) == (60, 2)  # for the protocol, and for the curves
     reads.clear()
     write_report(correction, analysis, tmp_path / "report.html")
-    assert (len(reads), max(reads.values()), reads[33]) == (6, 1, 1)
+    assert (len(reads), max(reads.values()), reads[33]) == (7, 1, 1)
     assert (tmp_path / "report.html").stat().st_size < 200_000
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import breastdce
 from breastdce.analysis import Selection, Signals, analyse, percent_enhancement, signal_enhancement_ratio, tumour_volume
 from breastdce.image.grid import Grid
-from breastdce.report import study_code, write_report
+from breastdce.report import write_report
 from breastdce.settings.analysis import AnalysisSettings
 from browser import printed
 
@@ -37,7 +37,7 @@ def test_the_lesion_is_listed_and_the_report_prints(real_exam, real_data, tmp_pa
     assert 2 <= len(pages) <= 6
     assert pictures >= 15
     for page in pages:
-        assert page.startswith(f"Study date {exam.study.date} Series {series} Study #{study_code(exam.study.uid)}")
+        assert page.startswith(f"Study date {exam.study.date} Series {series} Study #{exam.study.code}")
         assert exam.study.patient_id not in page
     assert f"{analysis.tumour.after.volume_ml:.2f} ml" in "".join(pages)
 

@@ -1,11 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from breastdce.analysis import Signals, analyse
-from breastdce.analysis.regions import find_regions
-from breastdce.analysis.tissue import Breast
-from breastdce.anatomy.region import BreastRegion
+from breastdce.analysis import analyse
+from breastdce.anatomy.region import Anatomy, Part
 from breastdce.exam import Exam
 from breastdce.image.map import Map
 from breastdce.settings.analysis import AnalysisSettings
@@ -28,12 +28,13 @@ def found(enhancing, percent=150, fat=1.0, noise=3.0, **settings):
     """The regions, as masks, when some voxels of signal 100 enhance in a breast whose signal is `fat` times that."""
     pre = np.where(ndimage.binary_fill_holes(enhancing), 100, 100 * fat) * (Y > SKIN_Y)
     noises = np.random.default_rng(0).normal(0, noise, (2, *GRID.shape))
-    coarse = GRID.coarsened(3.0)
-    y_mm = coarse.index_to_lps(np.moveaxis(np.indices(coarse.shape), 0, -1))[..., 1]
-    breast = Breast.of(BreastRegion({"left": Map(coarse, (y_mm > SKIN_Y - 2) & (y_mm < WALL_Y))}), GRID)
-    signals = Signals(*(noises + np.array([pre, pre * (1 + percent / 100 * enhancing)])))
+    exam = Exam(list(map(GRID.image, noises + np.array([pre, pre * (1 + percent / 100 * enhancing)]))))
+    parts = np.select(
+        [Y < SKIN_Y, Y < WALL_Y, Y < WALL_Y + 12], [Part.AIR, Part.LEFT_BREAST, Part.CHEST_WALL], Part.INSIDE
+    )
+    correction = replace(corrected(exam), anatomy=Anatomy(Map(GRID, parts.astype(np.uint8), nearest_neighbour=True)))
     whole = tuple(slice(0, count) for count in GRID.shape)
-    return [region.on(whole) for region in find_regions(signals, breast, AnalysisSettings(**settings))]
+    return [region.voxels.on(whole) for region in analyse(correction, settings=AnalysisSettings(**settings)).regions]
 
 
 @pytest.mark.parametrize(
@@ -63,9 +64,13 @@ def test_a_mass_is_parted_from_its_vessel_and_ranked_above_a_smaller_one():
     assert second[ball(8, x=-25)].mean() > 0.95
 
 
+def test_two_masses_that_touch_are_two_regions():
+    assert len(found(ball(14, x=-7.2) | ball(14, x=7.2) | ball(4))) == 2
+
+
 def test_thresholds_are_settings():
-    assert found(ball(10), percent=60) == []
-    assert len(found(ball(10), percent=60, enhancement_percent=50)) == 1
+    assert found(ball(10), percent=40) == []
+    assert len(found(ball(10), percent=40, initial_percent=30)) == 1
     assert found(ball(10), region_width_mm=12) == []
 
 

@@ -141,7 +141,7 @@ def test_any_transform_is_warped_by_and_measured():
 @pytest.mark.parametrize(
     "words",
     [
-        "--tumour-box 0,0,0,1,1,1 --tumour-box 2,2,2,3,3,3",
+        "--tumour-mask a.nii --tumour-mask b.nii",
         "--drop 1 --drop 2",
         "--baseline --no-baseline",
         "--set reference=1 --set reference=2",

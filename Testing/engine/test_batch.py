@@ -152,7 +152,7 @@ def test_a_second_run_does_only_what_is_missing_or_changed(remote, tmp_path):
         "damaged",
         "new",
     }
-    assert run(JobOptions(Settings(bias_compensation=False), analyse=False)).reused == 0
+    assert run(JobOptions(Settings(bias_compensation=True), analyse=False)).reused == 0
 
 
 def test_another_cohort_with_the_same_names_does_not_replace_the_first(remote, tmp_path):

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 import breastdce
 from breastdce.anatomy.finder import find_anatomy
 from breastdce.anatomy.region import BreastRegion
-from breastdce.correction.bias import LARGEST_RATIO, compensation, estimate_bias
+from breastdce.correction.bias import LARGEST_RATIO, compensation
+from breastdce.correction.shading import estimate_bias
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map
 from breastdce.image.pyramid import Pyramid

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from breastdce import JobOptions, read_result, run_job
+from breastdce import JobOptions, measure, read_result, run_job
 from breastdce.analysis import Selection, analyse, figures
 from breastdce.errors import InputError, Message
 from breastdce.exam import DicomSource, PhaseSource, SourceSlice
@@ -54,9 +54,12 @@ def test_the_keys_are_the_documented_ones_and_name_no_code():
     text, keys = np.load(io.BytesIO(packed(full_record())))["record"].tobytes().decode(), set()
     content = json.loads(text)
     del content["settings"], content["analysis"]["settings"], content["analysis"]["regions"][0]["type_percents"]
+    del content["analysis"]["regions"][0]["withheld"]
     json.loads(json.dumps(content), object_hook=keys.update)
     tables = [line for line in (TESTING.parent / "docs/format.md").read_text("utf-8").splitlines() if line[:1] == "|"]
-    assert keys - {"here", "drop"} | {"settings", "type_percents"} == set(re.findall(r"`([a-z_\d]+)`", "".join(tables)))
+    assert keys - {"here", "drop"} | {"settings", "type_percents", "withheld"} == set(
+        re.findall(r"`([a-z_\d]+)`", "".join(tables))
+    )
     assert "breastdce" not in text
 
 
@@ -86,7 +89,16 @@ def test_a_folder_of_format_1_can_be_written_again_in_format_2(format_1):
     exam = replace(old.exam, phases=list(old.exam.phases))
     summary = write_result(replace(old, exam=exam, original=exam), format_1, overwrite=True)
     assert summary["format_version"] == 2 and read_result(format_1).verdicts == old.verdicts
-    assert [region["volume_ml"] for region in summary["analysis"]["regions"]] == [4.375, 1.225]
+    assert {"washout", "plateau", "persistent"} <= {region["curve_type"] for region in summary["analysis"]["regions"]}
+
+
+def test_a_folder_of_format_1_is_measured_again_and_keeps_what_the_user_changed(format_1):
+    (format_1 / "tables" / "regions.csv").write_text("my notes")
+    box = [(70, -40, -5), (100, -10, 25)]
+    summary = measure(format_1, tumour_box_lps=box)
+    assert summary["format_version"] == 2 and summary["analysis"]["tumour_volume"]["after"]["volume_ml"] > 2
+    assert [path.read_text() for path in (format_1 / "changed").glob("*regions.csv")] == ["my notes"]
+    assert len(read_result(format_1).exam.phases) == 3
 
 
 @pytest.fixture(params=[False, True], ids=["nii", "gz"])

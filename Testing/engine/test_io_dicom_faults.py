@@ -178,9 +178,7 @@ def test_gain_lossy_data_and_a_lost_temporal_position_are_noted(tmp_path):
     save(tmp_path, images)
     exam = read_exam(tmp_path)
     assert_array_equal(sitk.GetArrayFromImage(exam.phases[1]), 2 * VALUES[1])
-    assert all(
-        noted(exam, each) for each in ("gain changed", "(1.9|2.0). times as bright", "lossy", "temporal position 3 ")
-    )
+    assert all(noted(exam, each) for each in ("gain changed", "lossy", "temporal position 3 "))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

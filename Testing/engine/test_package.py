@@ -32,8 +32,8 @@ LAYERS = {
         correction
         analysis
         io report
-        output warmup
-        job facade
+        output warmup places
+        job remeasuring facade
         batch
         cli
         __main__

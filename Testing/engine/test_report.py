@@ -14,7 +14,7 @@ from PIL import Image
 from breastdce import BreastDCEError
 from breastdce.analysis import COLOURS, CurveType, Selection, analyse
 from breastdce.exam import PhaseSource, Study
-from breastdce.report import study_code, write_picture, write_report
+from breastdce.report import write_picture, write_report
 from breastdce.report.charts import Axis, curve_chart
 from browser import printed
 from corrections import block_exam, corrected
@@ -72,7 +72,7 @@ def test_every_printed_page_names_the_study_and_text_stays_text(report, tmp_path
     assert pictures >= page.count("<image")
     for text in pages:
         assert text.startswith(MARKUP)
-        for fact in ("2021-03-04", "Series 5, 6, 9", study_code(STUDY.uid), "UNRELIABLE: phase 2"):
+        for fact in ("2021-03-04", "Series 5, 6, 9", STUDY.code, "UNRELIABLE: phase 2"):
             assert fact in text[:200]
 
 
@@ -113,7 +113,7 @@ def test_what_uses_an_unreliable_phase_is_flagged(report):
 
 def test_curves_lie_on_the_true_time_axis_or_else_count_phases():
     for times_s, label, shares in (
-        ((0, 60, 600), "Time from phase 0 (min)", 0.1),
+        ((0, 60, 600), "Time from the injection (min)", 1 / 3),
         (None, "Phase (times unknown)", 0.5),
     ):
         analysis = analyse(corrected(block_exam(times_s=times_s)))

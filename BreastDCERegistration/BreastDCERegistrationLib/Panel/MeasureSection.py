@@ -40,6 +40,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         ui.surfaceButton.connect("clicked()", self.onSurface)
         Controls.onPicked(ui.placeSelector, self.onPlace)
         ui.placeSegmentBox.connect("activated(int)", self.onPlace)
+        ui.drawnOnBox.connect("activated(int)", self.onPlace)
         ui.updateButton.connect("clicked()", self.onUpdate)
         Controls.say(ui.measureLabel, "")
 
@@ -50,10 +51,15 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         if found is not self._analysis:
             self._analysis, self._thresholds = found, found.settings
             self._form.show(found.settings)
+            ui.drawnOnBox.clear()
+            ui.drawnOnBox.addItems(
+                [_("the corrected exam"), *(_("phase {} as acquired").format(n) for n in review.outputs.phases)]
+            )
+            ui.drawnOnBox.currentIndex = min(int(parameters.drawnOn or -1) + 1, ui.drawnOnBox.count - 1)
             ui.resultTimesEdit.text = ", ".join(f"{time:g} s" for time in review.outputs.correction.exam.times_s or ())
             Controls.fillTable(ui.regionTable, [_cells(region) for region in found.regions], current=-1)
             Controls.say(ui.regionLabel, "")
-            Controls.say(ui.regionsNote, analysis.regions_note(found))
+            Controls.say(ui.regionsNote, *found.warnings, analysis.regions_note(found))
             Controls.say(ui.updateLabel, "\n".join(found.notes))
         with Controls.silenced(ui.placeSelector):
             ui.placeSelector.setCurrentNode(parameters.place)
@@ -86,10 +92,14 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         self._timer.start()
 
     def onPlace(self) -> None:
+        self.state.parameters.drawnOn = "" if self._drawnOn() is None else str(self._drawnOn())
         self.state.parameters.place = self.ui.placeSelector.currentNode()
         self.state.refresh()
         self.state.parameters.placeSegment = Controls.chosen(self.ui.placeSegmentBox)
         self._timer.start()
+
+    def _drawnOn(self) -> int | None:
+        return self.ui.drawnOnBox.currentIndex - 1 if self.ui.drawnOnBox.currentIndex > 0 else None
 
     def place(self, kind: str, name: str) -> None:
         """Add a markup, and let the next clicks in a view place it."""
@@ -119,7 +129,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
                 chart = Plots.profileChart(outputs, review.phase, *ends)
             else:
                 self.state.measurement = self.state.logic.measure(
-                    outputs, node, Controls.chosen(self.ui.placeSegmentBox)
+                    outputs, node, Controls.chosen(self.ui.placeSegmentBox), self._drawnOn()
                 )
                 Controls.say(self.ui.measureLabel, self.state.measurement.summary)
                 chart = Plots.curveChart(outputs, node.GetName(), self.state.measurement.curves)
@@ -137,7 +147,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
                 self.state.parameters.place = None
                 self.state.refresh()
                 review.jumpToRegion(row)
-                Controls.say(self.ui.regionLabel, _details(region))
+                Controls.say(self.ui.regionLabel, _details(region, review.outputs.analysis))
                 curves = {BEFORE: region.curve.before, AFTER: region.curve.after}
                 chart = Plots.curveChart(review.outputs, _("region {}").format(region.rank), curves)
                 Plots.show(chart)
@@ -165,19 +175,28 @@ class MeasureSection(slicer.util.VTKObservationMixin):
 
 
 def _cells(region: analysis.Region) -> list[str]:
+    def shown(value: float | None, form: str) -> str:
+        return "-" if value is None else form.format(value)
+
     return [
         str(region.rank),
-        region.side or "?",
-        f"{region.volume_ml:.2f}",
-        f"{region.peak_percent:.0f} %",
+        (region.side or "?") + _(" axilla") * (region.site == "axilla"),
+        shown(region.diameter_mm, "{:.0f}"),
+        shown(region.volume_ml, "{:.2f}"),
+        shown(region.peak_percent, "{:.0f} %"),
         region.curve_type,
     ]
 
 
-def _details(region: analysis.Region) -> str:
+def _details(region: analysis.Region, found: analysis.Analysis) -> str:
     position = (f"{'RAI'[axis] if at < 0 else 'LPS'[axis]} {abs(at):.0f}" for axis, at in enumerate(region.centre_lps))
     text = _("Region {} is at {} mm. It moved by {:.1f} mm, and its volume changed by {:+z.1f} %.").format(
         region.rank, ", ".join(position), region.motion_mm, region.volume_change_percent
     )
-    shares = ", ".join(f"{share:.0f} % {kind}" for kind, share in region.type_percents.items())
-    return text + (_(" Its voxels: {}.").format(shares) if shares else "")
+    if shares := ", ".join(f"{share:.0f} % {kind}" for kind, share in region.type_percents.items()):
+        text += _(" Its voxels: {}.").format(shares)
+    causes = (
+        _("Withheld, because {cause}: {names}.").format(cause=cause, names=names)
+        for names, cause in region.withheld.items()
+    )
+    return "\n".join([analysis.dictation(region, found), text, *causes])

@@ -1,7 +1,7 @@
 """Volumes and arrows derived from a run. Each function returns its node, and makes it when it is first asked for."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -150,24 +150,23 @@ def arrowScale(outputs: Outputs) -> int:
     return int(np.clip(1.5 * ARROW_SPACING_MM // max(longest, 0.1), 1, LONGEST_ARROW_SCALE))
 
 
-def signals(outputs: Outputs, side: str, withLate: bool = True) -> analysis.Signals:
-    """The baseline, the early and the late phase, as the analysis chose them."""
+def signals(outputs: Outputs, side: str, phases: Sequence[int] = ()) -> analysis.Signals:
+    """The baseline and one or two later phases, as the analysis has them. By default, those of the trials' rule."""
     if not outputs.correction.exam.has_baseline:
         raise InputError(_("The exam has no usable pre-contrast phase, so enhancement cannot be measured."))
-    phases = outputs.analysis.timing.phases[: 2 + withLate]
-    pre, early, *late = (outputs.values(side, phase) for phase in phases)
-    return analysis.Signals(pre, early, late[0] if late else None, outputs.valid(side, *phases), outputs.analysis.noise)
+    found = outputs.analysis
+    return found.protocol.signals(partial(outputs.masked, side), phases or found.timing.trial_phases, found.noise)
 
 
 def _kinetic(outputs: Outputs, role: str, side: str, what: str, values: np.ndarray) -> Any:
-    restsOn = _restsOn(side, *outputs.analysis.timing.phases)
+    restsOn = _restsOn(side, *outputs.analysis.timing.used)
     values = values * analysis.outside_chest(outputs.correction)
     return outputs.newVolume(role, f"{what} {when(side)}", _("Kinetics"), values, outputs.correction.grid, restsOn)
 
 
 @_once("KineticPE")
 def percentEnhancement(outputs: Outputs, role: str, side: str) -> None:
-    values = analysis.percent_enhancement(signals(outputs, side, withLate=False))
+    values = analysis.percent_enhancement(signals(outputs, side, [0, outputs.analysis.timing.early]))
     volume = _kinetic(outputs, role, side, _("enhancement"), values)
     Styles.overlay(outputs, volume, "%", (0, 300), outputs.analysis.settings.enhancement_percent)
 
@@ -180,7 +179,7 @@ def signalEnhancementRatio(outputs: Outputs, role: str, side: str) -> None:
 
 @_once("LabelsKineticTypes")
 def curveTypes(outputs: Outputs, role: str, side: str) -> None:
-    values = analysis.curve_types(signals(outputs, side), outputs.analysis.settings)
+    values = analysis.curve_types(signals(outputs, side, outputs.analysis.timing.phases), outputs.analysis.settings)
     volume = _kinetic(outputs, role, side, _("curve type"), values)
     Styles.labels(outputs, volume)
     volume.SetAttribute(KEY, _("Red: washout   Yellow: plateau\nBlue: persistent   Violet: no data"))

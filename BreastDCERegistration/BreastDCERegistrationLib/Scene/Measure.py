@@ -6,6 +6,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from breastdce import analysis
+from breastdce.facade import carried_from, no_tumour_volume
 from BreastDCERegistrationLib.Scene import Maps, Nodes
 from BreastDCERegistrationLib.Scene.Outputs import Outputs
 from BreastDCERegistrationLib.Worker.Messages import AFTER, BEFORE, SIDES
@@ -22,25 +23,30 @@ class Measurement:
     summary: str
 
 
-def measure(outputs: Outputs, place: Any, segmentId: str | None) -> Measurement:
+def measure(outputs: Outputs, place: Any, segmentId: str | None, drawnOn: int | None = None) -> Measurement:
     """In a box, the curve is that of the voxels that count as tumour: the tissue around would hide its washout."""
     exam, grid, found = outputs.correction.exam, outputs.correction.grid, outputs.analysis
     selection = Nodes.selectionOf(place, segmentId, grid)
+    if drawnOn is not None:
+        selection = carried_from(outputs.correction, drawnOn, selection)
     curves, tumour, lines = {}, {}, []
-    if exam.has_baseline and 1 not in grid.shape and not place.IsA("vtkMRMLMarkupsFiducialNode"):
+    isPoint, cause = place.IsA("vtkMRMLMarkupsFiducialNode"), no_tumour_volume(outputs.correction, found.timing)
+    if not isPoint and not cause:
         for side in SIDES:
             tumour[side] = analysis.tumour_volume(Maps.signals(outputs, side), grid, selection, found.settings)
     ofTumour = place.IsA("vtkMRMLMarkupsROINode") and tumour and tumour[AFTER].volume_ml
     traced = tumour[AFTER].voxels if ofTumour else selection
     for side in SIDES:
-        phases = ((outputs.values(side, phase), outputs.valid(side, phase)) for phase in outputs.phases)
-        curves[side] = analysis.curves(phases, [traced], exam.times_s)[0]
+        phases = (outputs.masked(side, phase) for phase in outputs.phases)
+        curves[side] = analysis.curves(phases, [traced], exam.times_s, found.protocol)[0]
     if doubts := outputs.unreliable(outputs.phases):
         lines.append(
             _("UNRELIABLE: the correction of phase {phases} failed.").format(phases=", ".join(map(str, doubts)))
         )
     if tumour:
         lines += _tumourLines(tumour, found.settings.high_ser)
+    elif not isPoint:
+        lines.append(_("There is no tumour volume, because {cause}.").format(cause=cause))
     if exam.has_baseline:
         line = _("Curve of that volume: {} ({} before)") if ofTumour else _("Mean curve: {} ({} before correction)")
         lines.append(line.format(*(_described(curves[side], found) for side in (AFTER, BEFORE))))

@@ -135,6 +135,9 @@ class Outputs:
             raise InputError(_("{name} has been changed. Press Apply again.").format(name=volume.GetName()))
         return slicer.util.arrayFromVolume(volume)
 
+    def masked(self, side: str, phase: int) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.values(side, phase), self.valid(side, phase)
+
     def valid(self, side: str, *phases: int) -> np.ndarray | None:
         """Where all of `phases` hold data, or None for everywhere."""
         record, grid = self.record, self.correction.grid

@@ -39,7 +39,7 @@ class Parameters:
     folder, studyUid = _text("Folder"), _text("StudyUID")
     frames, series, drop, times = _text("Frames"), _text("Series"), _text("Drop"), _text("Times")
     baseline, fillMissing = _text("Baseline"), _text("FillMissing")
-    outline = _reference("Outline")
+    outline, drawnOn = _reference("Outline"), _text("DrawnOn")
     region, regionSegment = _reference("Region"), _text("RegionSegment")
     run, place, placeSegment = _reference("Run"), _reference("Place"), _text("PlaceSegment")
 
@@ -90,7 +90,7 @@ class Parameters:
 
     def startAfresh(self) -> None:
         """Forget what belongs to one exam, when another is chosen."""
-        self.frames = self.series = self.drop = self.times = self.baseline = self.fillMissing = ""
+        self.frames = self.series = self.drop = self.times = self.baseline = self.fillMissing = self.drawnOn = ""
         self.region = self.outline = self.chosenSequence = self.anchor = None
         self.node.RemoveNodeReferenceIDs("Phase")
 

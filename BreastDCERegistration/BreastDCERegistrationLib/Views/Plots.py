@@ -74,12 +74,14 @@ def showHistogram(outputs: Outputs, phase: int) -> None:
 
 
 def curveChart(outputs: Outputs, name: str, curves: Mapping[str, Curve]) -> Any:
-    times = curves[AFTER].times_s
+    sinceInjection = outputs.analysis.has_baseline and outputs.analysis.timing.since_injection_s
+    times = sinceInjection or curves[AFTER].times_s
     lines: dict[str, Line] = {}
     for side, curve in curves.items():
         points = np.array([times or outputs.phases, curve.signal], float)  # "no data" becomes NaN
         lines[side] = tuple(points[:, ~np.isnan(points[1])])
-    axes = (_("Time (s)") if times else _("Phase (times unknown)"), _("Mean signal"))
+    timeTitle = _("Time from the injection (s)") if sinceInjection else _("Time (s)")
+    axes = (timeTitle if times else _("Phase (times unknown)"), _("Mean signal"))
     return _chart(outputs, "Curve", _("curve of {name}").format(name=name), axes, lines, outputs.phases)
 
 

@@ -14,6 +14,7 @@ MOST_PHASES = 1000
 MOST_STORED_PHASES = 32_767  # before any are left out
 MOST_FILES = 200_000
 MOST_UNPACKED_ZIP_BYTES = 64 * GB
+SURELY_FREE_BYTES = GB // 20
 
 CONTROL_GROUP = Path("/sys/fs/cgroup")  # where Linux states a container's share of the memory
 
@@ -61,6 +62,8 @@ def check_zip_size(unpacked_bytes: int) -> None:
 
 def check_memory(needed_bytes: float, job: str) -> None:
     """Refuse a job, named as in "Reading this exam", that needs more memory than is free, swap included."""
+    if needed_bytes < SURELY_FREE_BYTES:
+        return
     import psutil  # here, because Slicer's own process imports this module and has no psutil
 
     free_bytes = psutil.virtual_memory().available

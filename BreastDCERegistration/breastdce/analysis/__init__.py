@@ -1,7 +1,9 @@
 """Reading enhancement: kinetics, curves, tumour volume and enhancing regions. Needs numpy, scipy and SimpleITK only."""
 
-from breastdce.analysis.exports import curve_rows, figures, maps, region_rows, regions_note, tables
+from breastdce.analysis.dictation import dictation
+from breastdce.analysis.exports import curve_rows, figures, region_rows, regions_note, tables
 from breastdce.analysis.findings import Analysis, Compared, Region
+from breastdce.analysis.images import maps
 from breastdce.analysis.kinetics import (
     COLOURS,
     CurveType,
@@ -11,6 +13,7 @@ from breastdce.analysis.kinetics import (
     signal_enhancement_ratio,
 )
 from breastdce.analysis.phases import outside_chest, projected_parts, projected_tissue
+from breastdce.analysis.protocol import Protocol
 from breastdce.analysis.selection import Selection
 from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
@@ -25,6 +28,7 @@ __all__ = [
     "Compared",
     "Curve",
     "CurveType",
+    "Protocol",
     "Region",
     "Selection",
     "Signals",
@@ -35,6 +39,7 @@ __all__ = [
     "curve_rows",
     "curve_types",
     "curves",
+    "dictation",
     "figures",
     "maps",
     "outside_chest",

@@ -1,20 +1,17 @@
-"""An analysis as images, tables and plain figures."""
+"""An analysis as tables and plain figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-import SimpleITK as sitk
-
-from breastdce import views
-from breastdce.analysis.findings import Analysis, Compared
-from breastdce.analysis.kinetics import DELAYED_TYPES, curve_types, percent_enhancement, signal_enhancement_ratio
-from breastdce.analysis.phases import WHENS, PhaseReader, outside_chest, shown_phases
-from breastdce.analysis.time_curves import Curve
+from breastdce.analysis.dictation import dictation, withheld_in_words
+from breastdce.analysis.findings import Analysis, Compared, Place, Region
+from breastdce.analysis.kinetics import DELAYED_TYPES
+from breastdce.analysis.phases import WHENS
+from breastdce.analysis.time_curves import Curve, initial_class
+from breastdce.analysis.tumour import SER_BANDS, TumourVolume
 from breastdce.correction.result import Correction
-from breastdce.correction.verdict import name_mark, phase_name
-from breastdce.image.neighbours import nearest
+from breastdce.correction.verdict import sided
 
 Rows = list[dict[str, Any]]
 
@@ -22,52 +19,22 @@ REGION_COLUMNS = (
     *("rank", "side", "l_mm", "p_mm", "s_mm", "volume_ml", "peak_enhancement_percent", "curve_type"),
     *(f"{kind}_percent" for kind in DELAYED_TYPES),
     *("curve_type_before", "motion_mm", "volume_change_percent", "unreliable"),
+    *("site", "diameter_mm", "short_axis_mm", "third_axis_mm", *Place.__annotations__),
+    *("initial_percent", "initial_class", "mean_curve_type", "time_to_enhancement_s", "max_slope_percent_s"),
+    *("tumour_volume_ml", "withheld", "dictation"),
 )
 CURVE_COLUMNS = (
     *("place", "phase", "time_s", "signal_before", "signal_after"),
-    *("enhancement_before_percent", "enhancement_after_percent", "unreliable"),
+    *("enhancement_before_percent", "enhancement_after_percent", "unreliable", "since_injection_s"),
 )
 TUMOUR_COLUMNS = (
     *("correction", "place", "volume_ml", "high_ser", "high_ser_ml", "no_data_ml"),
     *("early_phase", "late_phase", "thresholds", "unreliable"),
+    *(f"ser_to_{limit:g}_ml" for limit in SER_BANDS),
+    f"ser_over_{SER_BANDS[-1]:g}_ml",
+    *(f"corner_{number}_{axis}_mm" for number in (1, 2) for axis in "lps"),
 )
-
-
-def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
-    """Each map of a `correction` and its `analysis`, made in turn. A name ends in _UNRELIABLE if the map is."""
-    grid, settings, timing = correction.grid, analysis.settings, analysis.timing
-    phases, count = PhaseReader(correction, timing.phases), len(correction.phases)
-    yield "anatomy", grid.image(nearest(correction.anatomy.labels.values, correction.anatomy.labels.grid, grid))
-    for index in shown_phases(correction, timing):
-        for when in WHENS:
-            pair = phases.signals([0, index], when)
-            end = phase_name(
-                index, count, f"_{when}", unreliable=when == "after" and analysis.uses_unreliable(0, index)
-            )
-            yield f"subtraction_{end}", grid.image(views.subtraction(pair.pre, pair.early, pair.valid))
-            if pair.valid is not None:
-                yield f"no_data_{end}", grid.image(~pair.valid)
-            for (view, side), flat in phases.projections(pair, views.telling_views(grid)).items():
-                name = "_".join(filter(None, ["mip", view, side, end]))
-                yield name, flat.grid.image(flat.values)
-                if flat.no_data.any():
-                    yield f"no_data_{name}", flat.grid.image(flat.no_data)
-    if not analysis.has_baseline:
-        return
-    mark, shown = name_mark(analysis.kinetics_unreliable), outside_chest(correction)
-    early = phases.signals([0, timing.early], "after", analysis.noise)
-    yield f"percent_enhancement{mark}", grid.image(percent_enhancement(early) * shown)
-    if timing.late is not None:
-        signals = phases.signals(timing.phases, "after", analysis.noise)
-        yield f"ser{mark}", grid.image(signal_enhancement_ratio(signals, settings.enhancement_percent) * shown)
-        yield f"curve_types{mark}", grid.image(curve_types(signals, settings) * shown)
-    labels = np.zeros(grid.shape, np.uint8)
-    for region in analysis.regions:
-        labels[region.voxels.box][region.voxels.mask] = region.rank
-    yield f"regions{mark}", grid.image(labels)
-    if analysis.tumour:
-        counted = analysis.tumour.after.voxels
-        yield f"tumour{mark}", grid.image(counted.on(tuple(slice(0, count) for count in grid.shape)))
+BREAST_COLUMNS = ("side", "regions", "extent_mm", "background_percent", "tumour_volume_ml")
 
 
 def tables(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, tuple[str, ...], Rows]]:
@@ -80,6 +47,10 @@ def tables(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, tu
         [row for place, curve in _places(analysis) for row in curve_rows(analysis, place, curve)],
     )
     yield "tumour_volume", TUMOUR_COLUMNS, _tumour_rows(analysis)
+    yield "tumour_parts", TUMOUR_COLUMNS, _part_rows(analysis)
+    yield "breasts", BREAST_COLUMNS, breast_rows(analysis)
+    if analysis.drawn:
+        yield "drawn_lesions", REGION_COLUMNS, _region_rows(analysis, analysis.drawn, "drawn lesion")
 
 
 def figures(analysis: Analysis) -> dict[str, Any]:
@@ -87,11 +58,16 @@ def figures(analysis: Analysis) -> dict[str, Any]:
     return {
         "early_phase": analysis.timing.early,
         "late_phase": analysis.timing.late,
+        "initial_phase": analysis.timing.phases[1],
+        "protocol": asdict(analysis.protocol) | {"ultrafast": analysis.timing.is_ultrafast},
         "unreliable": analysis.kinetics_unreliable,
         "no_data_ml": _rounded(analysis.no_data_ml, 3),
         "regions": region_rows(analysis),
         "regions_note": regions_note(analysis),
         "tumour_volume": {row.pop("correction"): row for row in _tumour_rows(analysis)} or None,
+        "tumour_parts": _part_rows(analysis),
+        "drawn": _region_rows(analysis, analysis.drawn, "drawn lesion"),
+        "breasts": breast_rows(analysis),
         "notes": list(analysis.notes),
     }
 
@@ -102,8 +78,13 @@ def regions_note(analysis: Analysis) -> str:
         return "No regions were searched for, because the exam has no usable pre-contrast phase."
     if analysis.no_outline:
         return f"No regions were searched for, and no tumour volume is given unasked, because {analysis.no_outline}."
+    if not analysis.protocol.has_uptake:
+        return "Nothing enhances, so the injection may have failed. That does not mean that the exam is normal."
     settings = analysis.settings
-    rule = f"at least {settings.enhancement_percent:g} % early enhancement and {settings.region_width_mm:g} mm across"
+    rule = (
+        f"at least {settings.initial_percent:g} % initial enhancement, clearly more than the gland's, and "
+        f"{settings.region_width_mm:g} mm across"
+    )
     missed = (
         "slow, faint or small enhancement, and that in the skin, beside a vessel or at the chest wall, can be missed"
     )
@@ -119,6 +100,28 @@ def regions_note(analysis: Analysis) -> str:
 
 
 def region_rows(analysis: Analysis) -> Rows:
+    return _region_rows(analysis, analysis.regions, "region")
+
+
+def breast_rows(analysis: Analysis) -> Rows:
+    cells = (
+        (
+            breast.side,
+            sum((region.side, region.site) == (breast.side, "breast") for region in analysis.regions),
+            _rounded(breast.extent_mm, 1),
+            _rounded(breast.background_percent, 1),
+            _tumour_ml(analysis, sided(breast.side, "breast")),
+        )
+        for breast in analysis.breasts
+    )
+    return [dict(zip(BREAST_COLUMNS, row, strict=True)) for row in cells]
+
+
+def _tumour_ml(analysis: Analysis, place: str) -> float | None:
+    return next((_rounded(part.volume.volume_ml, 4) for part in analysis.tumour_parts if part.place == place), None)
+
+
+def _region_rows(analysis: Analysis, regions: Sequence[Region], kind: str) -> Rows:
     cells = (
         (
             region.rank,
@@ -132,8 +135,19 @@ def region_rows(analysis: Analysis) -> Rows:
             _rounded(region.motion_mm, 2),
             _rounded(region.volume_change_percent, 2),
             analysis.kinetics_unreliable,
+            region.site,
+            *(_rounded(mm, 1) for mm in (*(region.axes_mm or ()), None, None, None)[:3]),
+            *(_rounded(each, 1) if isinstance(each, float) else each for each in asdict(region.place).values()),
+            _rounded(region.initial_percent, 1),
+            None if region.initial_percent is None else initial_class(region.initial_percent),
+            str(region.curve.after.curve_type(analysis.timing, analysis.settings)),
+            _rounded(region.time_to_enhancement_s, 1),
+            _rounded(region.max_slope_percent_s, 2),
+            _tumour_ml(analysis, f"{kind} {region.rank}"),
+            withheld_in_words(region) or None,
+            dictation(region, analysis),
         )
-        for region in analysis.regions
+        for region in regions
     )
     return [dict(zip(REGION_COLUMNS, row, strict=True)) for row in cells]
 
@@ -150,6 +164,7 @@ def curve_rows(analysis: Analysis, place: str, curve: Compared[Curve]) -> Rows:
             *(None if each.signal[index] is None else float(f"{each.signal[index]:.6g}") for each in both),
             *(_rounded(each[index], 2) if analysis.has_baseline else None for each in percents),
             analysis.uses_unreliable(0, index),
+            since_s[index] if (since_s := analysis.timing.since_injection_s) else None,
         )
         for index in range(len(curve.after.signal))
     )
@@ -157,7 +172,8 @@ def curve_rows(analysis: Analysis, place: str, curve: Compared[Curve]) -> Rows:
 
 
 def _places(analysis: Analysis) -> list[tuple[str, Compared[Curve]]]:
-    return [*analysis.curves.items(), *((f"Region {region.rank}", region.curve) for region in analysis.regions)]
+    named = [("Region", analysis.regions), ("Drawn lesion", analysis.drawn)]
+    return [*analysis.curves.items(), *((f"{kind} {each.rank}", each.curve) for kind, group in named for each in group)]
 
 
 def _phase_rows(correction: Correction) -> Rows:
@@ -176,22 +192,29 @@ def _phase_rows(correction: Correction) -> Rows:
 def _tumour_rows(analysis: Analysis) -> Rows:
     if analysis.tumour is None:
         return []
+    parts = [
+        part for part in analysis.tumour_parts if part.place.startswith(("box", "drawn"))
+    ] or analysis.tumour_parts[:1]
+    corners_lps = parts[0].corners_lps if len(parts) == 1 else ()
+    volumes = zip(WHENS, (analysis.tumour.before, analysis.tumour.after), strict=True)
+    return [_tumour_row(analysis, when, analysis.tumour_place, volume, corners_lps) for when, volume in volumes]
+
+
+def _part_rows(analysis: Analysis) -> Rows:
+    return [_tumour_row(analysis, "after", part.place, part.volume, part.corners_lps) for part in analysis.tumour_parts]
+
+
+def _tumour_row(
+    analysis: Analysis, when: str, place: str, volume: TumourVolume, corners_lps: Sequence[Sequence[float]]
+) -> dict[str, Any]:
+    volumes_ml = (volume.volume_ml, volume.high_ser_ml, *(volume.ser_bands_ml or [None] * (len(SER_BANDS) + 1)))
+    total_ml, high_ml, *bands_ml = (None if volume.is_unseen else _rounded(each, 4) for each in volumes_ml)
     cells = (
-        (
-            when,
-            analysis.tumour_place,
-            _rounded(volume.volume_ml, 4),
-            analysis.settings.high_ser,
-            _rounded(volume.high_ser_ml, 4),
-            _rounded(volume.no_data_ml, 4),
-            analysis.timing.early,
-            analysis.timing.late,
-            volume.thresholds,
-            analysis.kinetics_unreliable,
-        )
-        for when, volume in zip(WHENS, (analysis.tumour.before, analysis.tumour.after), strict=True)
+        *(when, place, total_ml, analysis.settings.high_ser, high_ml, _rounded(volume.no_data_ml, 4)),
+        *(analysis.timing.early, analysis.timing.late, volume.thresholds, analysis.kinetics_unreliable, *bands_ml),
+        *([at for corner in corners_lps for at in corner] or list[Any]([None] * 6)),
     )
-    return [dict(zip(TUMOUR_COLUMNS, row, strict=True)) for row in cells]
+    return dict(zip(TUMOUR_COLUMNS, cells, strict=True))
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

@@ -1,8 +1,9 @@
 """What an analysis finds. It holds no images, so it is small enough to store and to pass between processes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from breastdce.analysis.protocol import Protocol
 from breastdce.analysis.selection import Selection
 from breastdce.analysis.time_curves import Curve
 from breastdce.analysis.timing import Timing
@@ -20,21 +21,65 @@ class Compared(Generic[Measure]):
     after: Measure
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a region lies. Distances are from its edge."""
+
+    quadrant: str | None = None  # such as "upper outer", or "central"
+    clock: int | None = None  # 1 to 12, facing the patient
+    depth: str | None = None  # the "anterior", "middle" or "posterior" third
+    nipple_mm: float | None = None
+    skin_mm: float | None = None
+    wall_mm: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Region:
-    """An enhancing region: a place to look at, not a diagnosis."""
+    """An enhancing region, found or drawn: a place to look at, not a diagnosis. A withheld figure is None."""
 
     rank: int  # from 1
     side: str | None  # the patient's "left" or "right", if that is known
     centre_lps: tuple[float, ...]  # its voxel that is nearest to its middle
-    volume_ml: float
-    peak_percent: float  # the highest early enhancement of any 3 x 3 x 3 block of it
-    curve_type: str  # of its mean curve: "washout", "plateau", "persistent", "none" or "no data"
+    volume_ml: float | None
+    peak_percent: float | None  # the highest early enhancement of any 3 x 3 x 3 block of it
+    curve_type: str  # the worst in it: "washout", "plateau", "persistent", "none" or "no data"
     type_percents: dict[str, float]  # how its voxels divide among the three types; empty without late data
     motion_mm: float  # its mean displacement, in the phase where that is largest
     volume_change_percent: float  # acquired against corrected, in the phase where that is furthest from 0
     voxels: Selection
-    curve: Compared[Curve]
+    curve: Compared[Curve]  # of the voxels that it fills well
+    site: str = "breast"  # or "axilla"
+    axes_mm: tuple[float, ...] | None = None  # the longest diameter, and the widths across it
+    place: Place = Place()
+    initial_percent: float | None = None  # of its mean curve
+    time_to_enhancement_s: float | None = None  # these two only in an ultrafast series
+    max_slope_percent_s: float | None = None
+    withheld: dict[str, str] = field(default_factory=dict)  # causes, by figure
+
+    @property
+    def diameter_mm(self) -> float | None:
+        return self.axes_mm[0] if self.axes_mm else None
+
+    @property
+    def short_axis_mm(self) -> float | None:
+        """The widest across the longest diameter, by which a node is judged."""
+        return self.axes_mm[1] if self.axes_mm else None
+
+
+@dataclass(frozen=True)
+class BreastSummary:
+    side: str | None
+    background_percent: float | None  # the initial enhancement of its gland; None if it has too little
+    extent_mm: float | None  # the longest distance across all of its regions
+
+
+@dataclass(frozen=True, eq=False)
+class TumourPart:
+    """Tumour volume in one box, lesion or breast."""
+
+    place: str
+    volume: TumourVolume  # after correction
+    corners_lps: tuple[tuple[float, ...], ...] = ()  # of a box
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +97,16 @@ class Analysis:
     has_baseline: bool  # without a pre-contrast phase, there are only curves of signal
     notes: tuple[str, ...]
     no_outline: str = ""  # why the breasts were not found, so that no regions were searched for
+    protocol: Protocol = Protocol()
+    drawn: tuple[Region, ...] = ()  # the user's lesions
+    breasts: tuple[BreastSummary, ...] = ()
+    tumour_parts: tuple[TumourPart, ...] = ()
+    warnings: tuple[str, ...] = ()  # those of the notes that say how the exam differs from the usual
 
     @property
     def kinetics_unreliable(self) -> bool:
         """Whether maps, regions and tumour volume rest on an unreliable phase."""
-        return self.uses_unreliable(*self.timing.phases)
+        return self.uses_unreliable(*self.timing.used)
 
     def uses_unreliable(self, *phases: int) -> bool:
         return any(index in self.unreliable for index in phases)

@@ -93,10 +93,10 @@ def signal_enhancement_ratio(signals: Signals, least_percent: float = 0.0) -> np
 
 
 def curve_types(signals: Signals, settings: AnalysisSettings) -> np.ndarray:
-    """A `CurveType` for each voxel of `signals` that enhances by `settings.enhancement_percent`."""
+    """A `CurveType` for each voxel of `signals` that enhances by `settings.initial_percent`."""
 
     def compute(part: Signals) -> np.ndarray:
-        types = delayed_type(part.pre, part.early, _late(part), settings) * part.enhancing(settings.enhancement_percent)
+        types = delayed_type(part.pre, part.early, _late(part), settings) * part.enhancing(settings.initial_percent)
         if part.valid is not None:
             types[~part.valid] = CurveType.NO_DATA
         return types

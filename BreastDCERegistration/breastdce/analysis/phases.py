@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from breastdce import views
 from breastdce.analysis.kinetics import Signals
+from breastdce.analysis.protocol import MaskedValues, Protocol
 from breastdce.analysis.selection import Box
-from breastdce.analysis.time_curves import MaskedValues
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
 from breastdce.anatomy.region import BreastRegion, Part
@@ -20,6 +20,7 @@ When = Literal["before", "after"]
 WHENS: tuple[When, When] = ("before", "after")
 
 MOST_SHOWN = 5
+FEW_PHASES = 6  # so many are read once and kept
 
 
 class PhaseReader:
@@ -31,27 +32,30 @@ class PhaseReader:
         self.breast = Breast.of(correction.breast, correction.grid)
         self._parts = cache(partial(projected_parts, correction))
 
+    def keep(self, indices: Iterable[int]) -> None:
+        self._keep.update(indices)
+
     def get(self, index: int, when: When) -> MaskedValues:
         if (index, when) in self._kept:
             return self._kept[index, when]
         correction = self._correction
         if when == "after":
             valid = correction.phases[index].valid()
-            phase = _values(correction.exam.phases[index]), None if valid.all() else valid
+            phase = values_of(correction.exam.phases[index]), None if valid.all() else valid
         else:
-            phase = _values(correction.acquired(index)), correction.acquired_valid(index)
+            phase = values_of(correction.acquired(index)), correction.acquired_valid(index)
         self._kept = {key: kept for key, kept in self._kept.items() if key[0] in self._keep or key[0] == index}
         self._kept[index, when] = phase
         return phase
 
     def signals(self, indices: Iterable[int], when: When, noise: float = 0.0, box: Box = ()) -> Signals:
-        """The pre-contrast phase and one or two later ones, whole or within a box."""
-        values, valid = [], None
-        for whole, mask in (self.get(index, when) for index in indices):
-            values.append(whole[box])
-            if mask is not None:
-                valid = mask[box] if valid is None else valid & mask[box]
-        return Signals(values[0], values[1], values[2] if len(values) > 2 else None, valid, noise)
+        """Phase 0 and one or two later ones as they are, whole or within a box."""
+        return self.kinetic(Protocol(), indices, when, noise, box)
+
+    def kinetic(
+        self, protocol: Protocol, indices: Iterable[int], when: When, noise: float = 0.0, box: Box = ()
+    ) -> Signals:
+        return protocol.signals(lambda index: self.get(index, when), indices, noise, box)
 
     def projections(
         self, pair: Signals, wanted: Iterable[views.View]
@@ -92,7 +96,7 @@ def shown_phases(correction: Correction, timing: Timing) -> list[int]:
 
     def interest(index: int) -> tuple[bool, bool, float]:
         unreliable = correction.phases[index].verdict.kind == "unreliable"
-        return index in timing.phases, unreliable, largest_motion_mm(correction, index)
+        return index in (timing.early, timing.late), unreliable, largest_motion_mm(correction, index)
 
     return sorted(sorted(range(1, len(correction.phases)), key=interest, reverse=True)[:MOST_SHOWN])
 
@@ -109,5 +113,5 @@ class _Pixels:
         self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
 
 
-def _values(image: sitk.Image) -> np.ndarray:
+def values_of(image: sitk.Image) -> np.ndarray:
     return np.asarray(_Pixels(image))

@@ -1,75 +1,78 @@
 """Finding enhancing regions, the step that Hayton's abstract names and that motion would otherwise spoil.
 
-The search runs on voxels of about 1.5 mm, where noise is low. A voxel is a candidate if it enhances enough, and half
-as much as the brightest voxel near it: a bright vessel would otherwise look twice as wide as it is. Candidates
-count where they lie more densely than in any vessel, which parts a mass from the vessels that feed it, or where they
-form a small focus that stands alone. What counts gets its outline from the image's own voxels.
+A voxel is a candidate if it rises clearly more than the background would, and half as much as the brightest voxel near
+it: a bright vessel would otherwise look twice as wide as it is. Candidates count where they lie more densely than in
+any vessel, which parts a mass from the vessels that feed it, or where they form a small focus that stands alone.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
-from skimage import measure
+from scipy import ndimage
+from skimage import measure, morphology, segmentation
 
 from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
+from breastdce.analysis.outlining import Outline, outlined
 from breastdce.analysis.selection import Selection, shifted, widened
-from breastdce.analysis.tissue import Breast, noise_of, refined
-from breastdce.analysis.tumour import block_sums
+from breastdce.analysis.working import Working
+from breastdce.anatomy.region import AXILLAE, Part
 from breastdce.image.grid import Grid
-from breastdce.image.neighbours import local_maximum, nearest
-from breastdce.image.pyramid import Pyramid
+from breastdce.image.neighbours import local_maximum
 from breastdce.image.separable import blurred
 from breastdce.settings.analysis import AnalysisSettings
 
-WORKING_MM = 1.5
 NEAR_MM = 3.0
-# In suppressed fat, a drift of the scanner is enough for 70 %. So a candidate must also rise by, and reach, these
-# fractions of the breast's bright signal.
-LEAST_RISE, LEAST_SIGNAL = 0.22, 0.55
-SKIN_MM = 4.0  # from the breast's outline, which runs a little outside the skin
-LEAST_IN_BREAST = 1 / 3
+LEAST_EXCESS = 0.3  # over the background, as a fraction of the signal
+ABOVE_GLAND = (1.1, 0.1)  # and the rise, against that of the brightest normal gland: a factor and a margin
+ABOVE_STEADY = (1.4, 0.6)  # a steady rise must exceed so many times the gland's, by so much of the least rise
+LEAST_KEPT = 0.2  # of the early rise, in the late phase. A ghost of the heart comes and goes.
+SKIN_MM = 3.5
+LEAST_BEFORE_WALL = 1 / 3
 LONGEST_FOCUS_MM = 14.0
 BALL_MM = 4.5  # thicker than the bulges of vessels
 # Blurs that join a vessel's beads again, each with the share of the peak down to which a focus is followed.
 TRACINGS = ((1.5, 0.25), (2.0, 0.4))
+NECK_MM, LEAST_SOLIDITY = 1.5, 0.8  # how much thinner a neck is than the masses that it parts; and their compactness
+HOT, LEAST_REST, STEADY, LEAST_SWALLOWING_ML = 1.7, 0.3, 1.1, 2.0  # see `hot_spots_and_rest`
+ROUND = 1.7  # the longest axis of a mass, against its shortest
+LONGEST_NODE = 2.5  # times its width; what is longer is an axillary vessel
 
 
-def find_regions(signals: Signals, breast: Breast, settings: AnalysisSettings) -> list[Selection]:
-    """The regions, from the one that takes up most contrast to the one that takes up least.
-
-    `signals.valid` need cover only the pre-contrast and the early phase; the late one may be 0 where it has no data.
-    """
-    search = _Search(signals, breast, settings)
-    outlines = [search.outlined(piece) for piece in _pieces(search.wanted_voxels()) if search.lies_in_breast(piece)]
-    fewest = 0.8 * _fewest_voxels(breast.grid, settings.region_width_mm)  # less if it falls badly among the voxels
-    wide = [each for each in outlines if each.mask.sum() >= fewest]
-    return sorted(wide, key=lambda region: -_uptake(signals, region))
+def find_regions(signals: Signals, working: Working, settings: AnalysisSettings) -> list[Outline]:
+    """Those in the breasts and then those in the axillae, each from the one that takes up most contrast."""
+    search = _Search(working, settings)
+    parted = (part for piece in _pieces(search.wanted_voxels()) for part in search.hot_spots_and_rest(piece))
+    pieces = (mass for part in parted for mass in search.masses(part))
+    outlines = [outlined(piece, signals, working) for piece in pieces if search.is_lesion(piece)]
+    fewest = 0.8 * _fewest_voxels(working.field.grid, settings.region_width_mm)  # less if it falls badly among voxels
+    wide = [each for each in outlines if each and each.voxels.mask.sum() >= fewest]
+    return sorted(wide, key=lambda each: (each.in_axilla, -each.uptake))
 
 
 class _Search:
-    def __init__(self, signals: Signals, breast: Breast, settings: AnalysisSettings) -> None:
-        self._signals, self._breast, self._settings = signals, breast, settings
-        pre, early = (Pyramid(each[breast.box], breast.grid).level(WORKING_MM) for each in (signals.pre, signals.early))
-        self._grid, self._rise = grid, rise = pre.grid, early.values - pre.values
-        if signals.valid is not None:
-            rise *= ~local_maximum(nearest(~signals.valid[breast.box], breast.grid, grid), (0, 1, 1))
-        self._inside = breast.mask(grid)
-        self._near_vox = np.round(NEAR_MM / grid.spacing_mm).astype(int)
-        noise, bright = noise_of(rise[::2, ::4], self._inside[::2, ::4]), breast.bright(signals.pre)
+    def __init__(self, working: Working, settings: AnalysisSettings) -> None:
+        self._working, self._settings, self._grid = working, settings, working.grid
+        self._rise = excess = working.backgrounds[0].excess(working.pre, working.posts[0], self._grid) * working.seen
+        self._near_vox = np.round(NEAR_MM / self._grid.spacing_mm).astype(int)
+        self._before_wall = (working.labels > Part.AIR) & (working.labels < Part.CHEST_WALL)
+        least = min(LEAST_EXCESS, 0.6 * settings.initial_percent / 100)
+        falls = working.posts[-1] < working.posts[0]  # which normal gland does not
+        ceiling = working.ceiling * np.where(falls, np.float32(0.6), np.float32(1))
         self._candidates = (
-            (rise * 100 >= pre.values * settings.enhancement_percent)
-            & (rise > max(RISE_SIGMAS * noise, LEAST_RISE * bright))
-            & (early.values > LEAST_SIGNAL * bright)
-            & (rise * 2 >= local_maximum(rise, self._near_vox))
-            & breast.mask(grid, margin_vox=3)
-            & (breast.skin_depth_mm().on(grid) > SKIN_MM)
+            (excess > least * working.signal)
+            & (working.posts[0] - working.pre > (ABOVE_GLAND[0] * ceiling + ABOVE_GLAND[1]) * working.signal)
+            & (excess > RISE_SIGMAS * working.noise)
+            & (excess * 2 >= local_maximum(excess, self._near_vox))
+            & local_maximum(self._before_wall, 3 * self._near_vox)
+            & (working.labels != Part.INSIDE)
+            & (working.depth_mm > SKIN_MM)
         )
 
     def wanted_voxels(self) -> np.ndarray:
         """The candidates that are worth listing, and the voxels that touch them."""
         grid, candidates = self._grid, self._candidates
-        dense = np.logical_or.reduce([blurred(candidates, grid, mm) > least for mm, least in _densities(grid)])
+        dense = _is_dense(candidates, grid)
         wanted = candidates & local_maximum(candidates & dense, self._near_vox)
         for piece in _pieces(candidates & ~wanted, _fewest_voxels(grid, self._settings.region_width_mm) / 2):
             if self._is_focus(piece):
@@ -100,27 +103,69 @@ class _Search:
                 return False
         return True
 
-    def lies_in_breast(self, piece: Selection) -> bool:
-        return bool(piece.of(self._inside).mean() >= LEAST_IN_BREAST)
+    def hot_spots_and_rest(self, piece: Selection) -> list[Selection]:
+        """Gland that enhances slowly and steadily must not swallow a much brighter mass."""
+        working, body = self._working, Selection(piece.corner, piece.mask & self._candidates[piece.box])
+        if len(working.posts) < 2 or body.mask.sum() * self._grid.voxel_ml < LEAST_SWALLOWING_ML:
+            return [piece]
+        grid, ratio = self._grid.cropped(piece.box), self._rise[piece.box] / working.signal[piece.box]
+        is_hot = body.mask & (ratio > HOT * np.percentile(ratio[body.mask], 35))
+        hot = is_hot & local_maximum(is_hot & _is_dense(is_hot, grid, masses_only=True), (1, 1, 1))
+        hot = local_maximum(hot, (1, 1, 1)) & piece.mask
+        rest = Selection(piece.corner, body.mask & ~hot)
+        if not hot.any() or rest.mask.sum() < LEAST_REST * body.mask.sum():
+            return [piece]
+        if rest.of(working.posts[1]).mean() < STEADY * rest.of(working.posts[0]).mean():
+            return [piece]
+        others = (
+            local_maximum(rest.mask & _is_dense(rest.mask, grid, masses_only=True), self._near_vox) & piece.mask & ~hot
+        )
+        return [
+            Selection.in_box(shifted(each.box, piece.box), each.mask)
+            for mask in (hot, others)
+            for each in _pieces(mask)
+        ]
 
-    def outlined(self, piece: Selection) -> Selection:
-        """The voxels of the image that enhance within a piece.
+    def masses(self, piece: Selection) -> Iterator[Selection]:
+        """The piece itself, unless it is several compact masses that touch."""
+        grid, body = self._grid, ndimage.binary_fill_holes(piece.mask & self._candidates[piece.box])
+        deep = [(count > 1,) * 2 for count in grid.shape]
+        depth_mm = ndimage.distance_transform_edt(np.pad(body, np.array(deep, int)), grid.spacing_mm)
+        depth_mm = depth_mm[tuple(slice(1, -1) if pad else slice(None) for pad, _ in deep)]
+        markers, count = measure.label(morphology.h_maxima(depth_mm, NECK_MM) & body, return_num=True)
+        if count > 1:
+            parts = segmentation.watershed(-depth_mm, markers, mask=piece.mask, connectivity=3)
+            bodies = [(parts == label) & body for label in range(1, count + 1)]
+            if all(_shape_around(int((depth_mm * each).argmax()), each, grid)[1] > LEAST_SOLIDITY for each in bodies):
+                yield from (Selection.trimmed(piece.box, parts == label, "region") for label in range(1, count + 1))
+                return
+        yield piece
 
-        Voxels picked for a high early signal would owe it partly to noise, and seem to wash out. So the late phase
-        has an equal say, and a voxel may also pass on the strength of its neighbours.
-        """
-        breast, percent = self._breast, self._settings.enhancement_percent
-        box = refined(piece.box, self._grid, breast.grid)
-        near = nearest(piece.mask, self._grid.cropped(piece.box), breast.grid.cropped(box))
-        box = shifted(box, breast.box)
-        part = replace(self._signals, noise=0.0).cropped(box)
-        around = Signals(block_sums(part.pre), block_sums(part.early))
-        mask = near & part.measurable() & (part.enhancing(percent) | around.enhancing(percent))
-        rise = part.early - part.pre
-        if part.late is not None and part.late[mask].all():
-            rise += np.maximum(part.late - part.pre, 0)
-        typical = np.percentile(rise[mask], 75) if mask.any() else 0
-        return Selection.in_box(box, mask & (2 * rise >= typical))
+    def is_lesion(self, piece: Selection) -> bool:
+        """Whether its core is tissue that enhances enough and stays enhanced, and is not a vessel behind the breast."""
+        working, excess = self._working, self._rise[piece.box] * (piece.mask & self._candidates[piece.box])
+        if not excess.any():
+            return False
+        core = Selection(piece.corner, excess >= np.percentile(excess[excess > 0], 60))
+        pre, least = core.of(working.pre), self._settings.initial_percent / 100
+        early, *late = (core.of(post).mean() for post in working.posts)
+        if late and core.of(working.posts[1]).all():
+            if late[0] - pre.mean() < LEAST_KEPT * (early - pre.mean()):
+                return False
+            if late[0] > STEADY * early:
+                least = max(least, ABOVE_STEADY[0] * core.of(working.typical).max() + ABOVE_STEADY[1] * least)
+        darkest = np.minimum(core.of(working.tissue.fat.values), core.of(working.tissue.gland.values))
+        if (
+            pre.mean() < darkest.mean() / 2
+            or early - pre.mean() < least * np.maximum(pre, core.of(working.signal)).mean()
+        ):
+            return False
+        axes_mm, solidity = _shape_around(int(excess.argmax()), excess > 0, self._grid)
+        if self._before_wall[piece.box][excess > 0].mean() < LEAST_BEFORE_WALL:  # a mass on the muscle can pass for it
+            is_round = len(axes_mm) == 3 and axes_mm[0] >= max(BALL_MM, axes_mm[-1] / ROUND)
+            return bool(is_round and solidity > LEAST_SOLIDITY)
+        in_axilla = np.isin(core.of(working.labels), list(AXILLAE.values())).mean() > 0.5
+        return not in_axilla or bool(axes_mm[-1] <= LONGEST_NODE * axes_mm[-2])
 
 
 def _shape_around(voxel: int, mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
@@ -139,13 +184,14 @@ def _ellipsoid_size(axes: np.ndarray) -> float:
     return float(axes.prod()) * math.pi / (2 * len(axes))
 
 
-def _densities(grid: Grid) -> list[tuple[float, float]]:
-    """Gaussian sigmas in mm, each with the share of candidates that no vessel reaches there.
+def _is_dense(mask: np.ndarray, grid: Grid, *, masses_only: bool = False) -> np.ndarray:
+    """Where more of the mask lies within a Gaussian than any vessel would put there.
 
-    A ball of 7 mm passes the first; a rim 2 mm thick, or clumps that fill a quarter of their space, the second. In
-    a single slice a vessel fills more of its surroundings.
+    A ball of 7 mm passes the first test; a rim 2 mm thick, or clumps that fill a quarter of their space, the second.
+    In a single slice a vessel fills more of its surroundings.
     """
-    return [(2.0, 0.7), (4.0, 0.4)] if 1 in grid.shape else [(2.0, 0.55), (4.0, 0.21)]
+    tests = [(2.0, 0.7), (4.0, 0.4)] if 1 in grid.shape else [(2.0, 0.55), (4.0, 0.21)]
+    return np.logical_or.reduce([blurred(mask, grid, mm) > least for mm, least in tests[: 2 - masses_only]])
 
 
 def _pieces(mask: np.ndarray, fewest_voxels: float = 0) -> list[Selection]:
@@ -156,8 +202,3 @@ def _pieces(mask: np.ndarray, fewest_voxels: float = 0) -> list[Selection]:
 def _fewest_voxels(grid: Grid, width_mm: float) -> float:
     """About how many voxels a ball of this width fills, or a disc in a single slice."""
     return _ellipsoid_size(np.maximum(width_mm / grid.spacing_mm, 1)[np.greater(grid.shape, 1)])
-
-
-def _uptake(signals: Signals, region: Selection) -> float:
-    pre, early = (region.of(values).sum(dtype=float) for values in (signals.pre, signals.early))
-    return float(early - pre)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 from breastdce.errors import InputError
 from breastdce.image.grid import Grid
 from breastdce.image.masks import inside
+from breastdce.image.neighbours import local_maximum
 
 Box = tuple[slice, ...]
 
@@ -56,21 +59,34 @@ class Selection:
         mask = np.ones(last - first, bool)
         for step, start, half in zip(steps_mm, start_mm, half_mm, strict=True):
             mask &= np.abs(start + step[0] * k + step[1] * j + step[2] * i) <= half + 1e-4
-        return cls._trimmed(box, mask, "box")
+        return cls.trimmed(box, mask, "box")
 
     @classmethod
     def segment(cls, grid: Grid, mask: np.ndarray | sitk.Image) -> Selection:
         """The voxels other than zero in `mask`: an array on `grid`, or an image on any grid."""
-        return cls._trimmed(
-            tuple(slice(0, count) for count in grid.shape), inside(mask, grid, "The segment"), "segment"
-        )
+        return cls.trimmed(tuple(slice(0, count) for count in grid.shape), inside(mask, grid, "The segment"), "segment")
 
     @classmethod
-    def _trimmed(cls, box: Box, mask: np.ndarray, what: str) -> Selection:
+    def trimmed(cls, box: Box, mask: np.ndarray, what: str) -> Selection:
         if not mask.any():
             raise InputError(f"The {what} holds no voxel of the image. Check that it was drawn on this exam.")
         inner = bounds(mask)
         return cls.in_box(shifted(inner, box), mask[inner].copy())
+
+    @classmethod
+    def union(cls, selections: Sequence[Selection]) -> Selection:
+        axes = zip(*(each.box for each in selections), strict=True)
+        box = tuple(slice(min(part.start for part in parts), max(part.stop for part in parts)) for parts in axes)
+        return cls.in_box(box, reduce(np.logical_or, (each.on(box) for each in selections)))
+
+    def without(self, others: Iterable[Selection]) -> Selection:
+        """It may be left empty."""
+        return Selection(self.corner, reduce(np.logical_and, (~each.on(self.box) for each in others), self.mask))
+
+    def grown(self, grid: Grid, margin_mm: float) -> Selection:
+        reach = np.round(margin_mm / grid.spacing_mm).astype(int)
+        box = widened(self.box, reach, grid.shape)
+        return Selection.in_box(box, local_maximum(self.on(box), reach))
 
     @property
     def box(self) -> Box:

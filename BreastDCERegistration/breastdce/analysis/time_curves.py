@@ -1,4 +1,4 @@
-"""Time-intensity curves."""
+"""Time-intensity curves, and what BI-RADS and ultrafast reading make of one."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from breastdce.analysis.kinetics import CurveType, delayed_type
+from breastdce.analysis.protocol import MaskedValues, Protocol
 from breastdce.analysis.selection import Selection
 from breastdce.analysis.timing import Timing
 from breastdce.settings.analysis import AnalysisSettings
 
-MaskedValues = tuple[np.ndarray, np.ndarray | None]
-"""A phase's values, and which of them hold data; None means all."""
-
 LEAST_RISE_PERCENT = 10  # a flatter curve is that of tissue which does not enhance, and no plateau
 LEAST_SEEN = 0.9  # a mean over less of a selection than this would be that of other tissue than in the other phases
+MEDIUM_PERCENT, FAST_PERCENT = 50, 100
+BEND = 2.5  # the wash-in goes on while the curve is so many times as steep as it is afterwards
+POOLED_S = 20.0  # frames as close as this are averaged before a type is read
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,16 @@ class Curve:
 
     signal: tuple[float | None, ...]  # None where the phase has no data there
     times_s: tuple[float, ...] | None  # None when unknown: plot against the phase number
+    baselines: int = 1
+
+    @property
+    def baseline(self) -> float | None:
+        known = [value for value in self.signal[: self.baselines] if value is not None]
+        return sum(known) / len(known) if known else None
 
     @property
     def enhancement_percent(self) -> tuple[float | None, ...]:
-        pre = self.signal[0]
+        pre = self.baseline
         return tuple(None if now is None or pre is None or pre <= 0 else 100 * (now - pre) / pre for now in self.signal)
 
     @property
@@ -34,25 +41,81 @@ class Curve:
         return max((value for value in self.enhancement_percent[1:] if value is not None), default=None)
 
     def curve_type(self, timing: Timing, settings: AnalysisSettings) -> CurveType:
-        used = [self.signal[index] for index in timing.phases]
-        if None in used:
+        if self.baseline is None or any(self.signal[index] is None for index in timing.phases[1:]):
             return CurveType.NO_DATA
-        if timing.late is None or (self.enhancement_percent[timing.early] or 0) < LEAST_RISE_PERCENT:
+        if timing.late is None:
             return CurveType.NONE
-        pre, early, late = np.array(used)
-        return CurveType(int(delayed_type(pre, early, late, settings)))
+        turn = self.turn(timing, settings)
+        if (self.enhancement_percent[turn] or 0) < LEAST_RISE_PERCENT:
+            return CurveType.NONE
+        signal = pooled(np.array(self.signal, float), timing)
+        return CurveType(int(delayed_type(np.array(self.baseline), signal[turn], signal[timing.late], settings)))
+
+    def turn(self, timing: Timing, settings: AnalysisSettings) -> int:
+        """The phase against which the late one is judged: the peak of a washout, or else where the wash-in ends."""
+        index, late = timing.phases[1], timing.late
+        if late is None or settings.early_phase:
+            return index
+        signal = pooled(np.array(self.signal, float), timing)
+        peak = timing.baselines + int(np.nanargmax(signal[timing.baselines : late]))
+        if delayed_type(np.array(self.baseline), signal[peak], signal[late], settings) == CurveType.WASHOUT:
+            return peak
+        at = np.asarray(timing.since_injection_s or range(len(signal)), float)
+        latest = timing.early if timing.since_injection_s else index + 1
+        while index < min(latest, late - 1):
+            step, rest = (np.diff(signal[pair]) / np.diff(at[pair]) for pair in ([index, index + 1], [index + 1, late]))
+            if not step > BEND * np.maximum(rest, 0):
+                break
+            index += 1
+        return index
+
+    def initial_percent(self, timing: Timing) -> float | None:
+        """The highest enhancement up to BI-RADS's initial phase."""
+        percents = self.enhancement_percent[timing.baselines : timing.phases[1] + 1]
+        return max((each for each in percents if each is not None), default=None)
+
+
+def initial_class(percent: float) -> str:
+    return "slow" if percent < MEDIUM_PERCENT else "medium" if percent <= FAST_PERCENT else "fast"
+
+
+def pooled(signal: np.ndarray, timing: Timing) -> np.ndarray:
+    """`[phase, ...]`, with each phase after contrast averaged with those that lie seconds from it."""
+    if not timing.is_ultrafast:
+        return signal
+    at_s, is_after = np.array(timing.since_injection_s), np.arange(len(signal)) >= timing.baselines
+    groups = (is_after & (np.abs(at_s - now_s) <= POOLED_S) for now_s in at_s[is_after])
+    return np.array([*signal[~is_after], *(signal[group].mean(0) for group in groups)])
 
 
 def curves(
-    phases: Iterable[MaskedValues], selections: Sequence[Selection], times_s: Sequence[float] | None
+    phases: Iterable[MaskedValues],
+    selections: Sequence[Selection],
+    times_s: Sequence[float] | None,
+    protocol: Protocol | None = None,
 ) -> list[Curve]:
-    """A curve for each of `selections`, against `times_s`. `phases` is visited once, so it can be a generator."""
-    means = [[_mean(values, valid, selection) for selection in selections] for values, valid in phases]
-    times = None if times_s is None else tuple(map(float, times_s))
-    return [Curve(signal, times) for signal in zip(*means, strict=True)]
+    """A curve for each of `selections`, against `times_s`, on the gain and with the baselines of `protocol`.
+
+    `phases` is visited once, so it can be a generator.
+    """
+    protocol = protocol or Protocol()
+    return [mean_curve(each, times_s, protocol) for each in voxel_curves(phases, selections, protocol)]
 
 
-def _mean(values: np.ndarray, valid: np.ndarray | None, selection: Selection) -> float | None:
-    chosen = selection.of(values)
-    seen = chosen if valid is None else chosen[selection.of(valid)]
-    return float(seen.mean(dtype=float)) if len(seen) >= LEAST_SEEN * len(chosen) else None
+def voxel_curves(
+    phases: Iterable[MaskedValues], selections: Sequence[Selection], protocol: Protocol
+) -> list[np.ndarray]:
+    """For each selection `[phase, voxel]`, which is NaN where there is no data."""
+
+    def picked(index: int, values: np.ndarray, valid: np.ndarray | None, selection: Selection) -> np.ndarray:
+        signal = (selection.of(values) / protocol.gain(index)).astype(np.float32)
+        return signal if valid is None else np.where(selection.of(valid), signal, np.float32("nan"))
+
+    rows = [[picked(index, *phase, selection) for selection in selections] for index, phase in enumerate(phases)]
+    return [np.array(each) for each in zip(*rows, strict=True)]
+
+
+def mean_curve(voxels: np.ndarray, times_s: Sequence[float] | None, protocol: Protocol) -> Curve:
+    seen = [row[~np.isnan(row)] for row in voxels]
+    signal = (float(row.mean(dtype=float)) if len(row) >= LEAST_SEEN * voxels.shape[1] else None for row in seen)
+    return Curve(tuple(signal), None if times_s is None else tuple(map(float, times_s)), protocol.baselines)

@@ -13,7 +13,6 @@ from breastdce.anatomy.region import BreastRegion, stated
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
 from breastdce.image.neighbours import local_maximum, nearest
-from breastdce.views import Hanging
 
 MARGIN_MM = 10.0
 LEAST_NOISE = 0.015  # of the bright signal: interpolation and residual motion disturb even an image with no noise
@@ -53,15 +52,6 @@ class Breast:
     def volume_ml(self, mask: np.ndarray) -> float:
         """How much of the breast lies in a mask on the box."""
         return int(np.count_nonzero(mask & self.mask(self.grid))) * self.grid.voxel_ml
-
-    def skin_depth_mm(self) -> Map:
-        """The distance to the air. What lies behind the breast is the chest, and what lies beside or before it air."""
-        grid, body = self.outline.grid, self.outline.values.copy()
-        front_to_back = Hanging.of(grid, "coronal").turn(body)
-        front_to_back[...] = np.logical_or.accumulate(front_to_back, 0)
-        if body.all():
-            return Map(grid, np.full(grid.shape, MARGIN_MM, np.float32))
-        return Map(grid, ndimage.distance_transform_edt(body, grid.spacing_mm) - grid.spacing_mm.min() / 2)
 
     def sampled_rows(self, *phases: np.ndarray) -> list[np.ndarray]:
         """Some rows of the box from each phase, as float32, and last the same rows of the breast's mask."""

@@ -20,7 +20,7 @@ LEAST_PROMINENCE_MM = 8.0  # of skin with a sharp edge, across; for an area, tim
 BACK_TO_FRONT = 2.0  # how much better the breasts must stand out backwards
 # Behind the front of the wall in the midline: where the axilla begins at the height of the breasts' middle, and at
 # the earliest higher up; where the breast ends below it; and where it ends itself.
-AXILLA_MM, HIGH_AXILLA_MM, FLANK_MM, BACK_MM = 60.0, 25.0, 75.0, 125.0
+AXILLA_MM, HIGH_AXILLA_MM, FLANK_MM, BACK_MM = 50.0, 15.0, 75.0, 125.0
 AXILLA_SLOPE = 1.1  # mm forwards for each mm upwards
 AXILLA_ASIDE_MM = 80.0  # from the midline
 

@@ -49,6 +49,7 @@ class Anatomy:
     problem: str = ""  # why the outline was not found; all tissue is then labelled as breast
     nipples_lps: dict[str, tuple[float, ...]] = field(default_factory=dict)  # for each breast that shows one
     notes: tuple[str, ...] = ()
+    breasts_only: bool = False  # as format 1 stored it, with all else labelled as air
 
     @cached_property
     def breasts(self) -> BreastRegion:

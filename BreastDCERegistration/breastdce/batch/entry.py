@@ -56,6 +56,10 @@ class Entry:
         own: dict[str, Any] = dict(self.choices)
         if "reference" in own:  # a table with gaps in a column of whole numbers is often saved with "1.0"
             own["settings"] = shared.settings.changed({"reference": re.sub(r"[.,]0+$", "", own.pop("reference"))})
+        if "drawn_on" in own:
+            if not (number := re.fullmatch(r"(\d+)(?:[.,]0+)?", own["drawn_on"])):
+                raise InputError(f"drawn_on is {own['drawn_on']!r} in the list. Give the number of a phase, from 0.")
+            own["drawn_on"] = int(number[1])
         return replace(shared, **own).anchored()
 
     def fingerprint(self, options: JobOptions) -> tuple[str, int]:

@@ -15,8 +15,8 @@ DELIMITERS = ",;\t|"
 
 # What each column may be called, best first, once case, spaces and punctuation are gone.
 _HEADINGS = {
-    "path": r"path|input|folder|\w*(?<!region)(?<!outline)(?<!mask)(?<!output)(?:path|folder|dir|directory)"
-    r"|file|filename|source",
+    "path": r"path|input|folder|\w*(?<!region)(?<!outline)(?<!mask)(?<!segmentation)(?<!output)"
+    r"(?:path|folder|dir|directory)|file|filename|source",
     "name": r"name|exam|id|(?:exam|case|subject|patient|study)(?:name|id)?",
     "series": r"(?:dicom|dce|dynamic|use)?series(?:numbers?|nos?|nrs?|touse)?",
     "drop": r"(?:drop|dropped|exclude|excluded|skip|omit)phases?|phases?to(?:drop|exclude|skip|omit)|drop|dropped",
@@ -24,9 +24,11 @@ _HEADINGS = {
     "reference": r"ref(?:erence)?phase|reference",
     "region": r"region|region(?:path|file|mask)",
     "outline": r"outline|outline(?:path|file|mask)",
+    "tumour_mask": r"(?:tumou?r|lesion)(?:mask|segmentation)(?:path|file)?",
+    "drawn_on": r"drawnon(?:phase)?",
 }
 # Headings that ask for something, and that are none of the above
-_REQUESTS = r".*(?:drop(?!out)|timesmin|timesms|timesin|leaveout).*|method|baseline|fillmissing|tumou?r(?:box|mask)|set"
+_REQUESTS = r".*(?:drop(?!out)|timesmin|timesms|timesin|leaveout).*|method|baseline|fillmissing|tumou?rbox|set"
 _BLANKS = {"", "-", "na", "n/a", "nan", "none", "null"}  # as R, pandas and people leave a choice open
 
 Rows = list[tuple[int, list[str]]]
@@ -105,7 +107,7 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
         if not _column(heading) and re.fullmatch(_REQUESTS, _plain(heading)):
             raise InputError(
                 f"{path} has a column {heading!r}, which would have no effect. A list can set series, drop, times "
-                "(in seconds), reference and region. Rename the column, or remove it."
+                "(in seconds), reference, region, outline, tumour_mask and drawn_on. Rename the column, or remove it."
             )
     home = path.absolute().parent
     entries = []
@@ -126,7 +128,9 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
             problem = f"Line {line} of the list has more cells than its header. Put quotes round cells with commas."
         elif any("\n" in cell for cell in (name, written, *row.values())) and not _exists(source):
             problem = f"A quote that starts before line {line} of the list is not closed. Close or remove it."
-        row |= {column: str(_located(row[column], home)) for column in ("region", "outline") if column in row}
+        row |= {
+            column: str(_located(row[column], home)) for column in ("region", "outline", "tumour_mask") if column in row
+        }
         name = name or written or f"line {line}"
         if choices_of.setdefault((name, source), row) != row:  # one study, listed again for another set of phases
             name += f" ({', '.join(f'{column} {cell}' for column, cell in row.items()) or 'defaults'})"

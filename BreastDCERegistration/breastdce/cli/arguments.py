@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,33 +67,44 @@ choices = _together(
     ),
 )
 
+changes = click.option(
+    "--set",
+    "changes",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Change any setting that `breastdce settings` lists. May be repeated.",
+)
+identify = click.option("--identify", is_flag=True, help="Show the patient's name and ID in the report.")
+
 settings = _together(
     *(_setting_option(name, default, entry.metadata) for name, default, entry in _MAIN_SETTINGS),
     click.option("--preset", type=click.Choice(["paper"]), help="Start from the published method's own parameters."),
-    click.option(
-        "--set",
-        "changes",
-        metavar="NAME=VALUE",
-        multiple=True,
-        help="Change any setting that `breastdce settings` lists. May be repeated.",
-    ),
+    changes,
 )
 
-places = _together(
+masks = _together(
     click.option("--region", metavar="MASK", type=PATH, help="Let only the tissue in this mask image steer the fit."),
     click.option("--outline", metavar="MASK", type=PATH, help="A mask of the breasts, or a corrected anatomy map."),
-    click.option(
-        "--tumour-box",
-        metavar="L,P,S,L,P,S",
-        type=_Numbers(6),
-        help="Measure tumour volume in the box with these opposite corners, in patient millimetres.",
-    ),
-    click.option("--tumour-mask", metavar="MASK", type=PATH, help="Measure tumour volume in this mask image."),
+)
+
+
+def _box_option(name: str, text: str) -> Callable[[Command], Command]:
+    return click.option(name, metavar="L,P,S,L,P,S", type=_Numbers(6), multiple=True, help=f"{text} May be repeated.")
+
+
+places = _together(
+    _box_option("--tumour-box", "Measure tumour volume in the box with these opposite corners, in millimetres."),
+    _box_option("--omit-box", "Count nothing in this box as tumour."),
+    click.option("--tumour-mask", metavar="MASK", type=PATH, help="Measure each label of this mask as a lesion."),
     click.option(
         "--point", "points", metavar="L,P,S", type=_Numbers(3), multiple=True, help="Add the curve at a point."
     ),
     click.option(
         "--segment", "segments", metavar="MASK", type=PATH, multiple=True, help="Add the mean curve of a mask image."
+    ),
+    click.option("--carry", metavar="MASK", type=PATH, multiple=True, help="Write a mask onto the corrected exam."),
+    click.option(
+        "--drawn-on", metavar="N", type=int, help="The phase on which masks were drawn.  [default: reference]"
     ),
     click.option("--ras", is_flag=True, help="Points and corners are R,A,S, as Slicer shows them."),
 )
@@ -101,7 +112,7 @@ places = _together(
 outputs = _together(
     click.option("--dicom", is_flag=True, help="Also write DICOM series that belong to the source study."),
     click.option("--dicom-unreliable", is_flag=True, help="With --dicom, write unreliable phases too, marked as such."),
-    click.option("--identify", is_flag=True, help="Show the patient's name and ID in the report."),
+    identify,
     click.option("--compress", is_flag=True, help="Write .nii.gz: about half the size, and slower."),
     click.option(
         "--analysis/--no-analysis", "analyse", default=True, help="Write maps, tables and the report.  [default: on]"
@@ -111,28 +122,34 @@ outputs = _together(
 
 def job_options(given: dict[str, Any]) -> JobOptions:
     """From the values of any of the options above."""
-    given = dict(given)
-    asked = [(name, value) for name, _, _ in _MAIN_SETTINGS if (value := given.pop(name)) is not None]
-    for change in given.pop("changes"):
+    given = in_lps(given)
+    main = [(name, value) for name, _, _ in _MAIN_SETTINGS if (value := given.pop(name)) is not None]
+    changed = setting_changes(given.pop("changes"), main)
+    settings = Settings().changed(changed)
+    if given.pop("preset"):
+        settings = Settings.paper(settings.method).changed(changed)
+    return JobOptions(settings=settings, **{name: value for name, value in given.items() if value is not None})
+
+
+def setting_changes(typed: Sequence[str], others: Sequence[tuple[str, Any]] = ()) -> dict[str, Any]:
+    asked = list(others)
+    for change in typed:
         name, equals, value = change.partition("=")
         if not equals:
             raise SettingsError(f"--set {change} gives no value. Write it as --set NAME=VALUE.")
         asked.append((name.strip().replace("-", "_"), value))
-    changes = dict(asked)
-    if twice := [name for name, value in asked if changes[name] != value]:
+    changed = dict(asked)
+    if twice := [name for name, value in asked if changed[name] != value]:
         raise SettingsError(f"The setting {twice[0]} is given twice. Give it once.")
-    settings = Settings().changed(changes)
-    if given.pop("preset"):
-        settings = Settings.paper(settings.method).changed(changes)
+    return changed
+
+
+def in_lps(given: dict[str, Any]) -> dict[str, Any]:
+    """With points and corners under the names that `JobOptions` has for them."""
+    given = dict(given)
     sign = -1 if given.pop("ras", False) else 1
-
-    def lps(point: list[float]) -> tuple[float, float, float]:
-        return sign * point[0], sign * point[1], point[2]
-
-    box, points = given.pop("tumour_box", None), given.pop("points", ())
-    return JobOptions(
-        settings=settings,
-        tumour_box_lps=box and (lps(box[:3]), lps(box[3:])),
-        points_lps=tuple(map(lps, points)),
-        **{name: value for name, value in given.items() if value is not None},
-    )
+    for name in ("tumour_box", "omit_box", "points"):
+        if numbers := [number for each in given.pop(name, ()) for number in each]:
+            points = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+            given[f"{name}_lps"] = tuple((sign * x, sign * y, z) for x, y, z in points)
+    return given

@@ -78,6 +78,7 @@ def main(debug: bool) -> None:
       breastdce demo
       breastdce inspect STUDY
       breastdce correct STUDY -o OUT
+      breastdce measure OUT --tumour-mask MASK
       breastdce batch COHORT -o OUT
 
     Exit codes: 0 done, 1 bad input or a failed exam, 2 a mistyped command, 3 done but a phase is unreliable,
@@ -135,6 +136,7 @@ def inspect(inputs: tuple[Path, ...], **choices: Any) -> None:
 @arguments.overwrite
 @arguments.choices
 @arguments.settings
+@arguments.masks
 @arguments.places
 @arguments.outputs
 @click.option("--dicom-study", metavar="STUDY", type=arguments.PATH, help="With --dicom and other input: its study.")
@@ -159,8 +161,44 @@ def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) ->
 
         with on_first_compile(lambda: terminal.notice(COMPILING)):
             summary = run_job(source, out, options, overwrite=overwrite, progress=progress)
-    terminal.show_result(summary, out)
+    terminal.show_verdicts(summary)
+    terminal.show_figures(summary, out)
+    return _exit_code(summary)
+
+
+def _exit_code(summary: dict[str, Any]) -> Exit:
     return Exit.UNRELIABLE if summary["verdict"] == "unreliable" else Exit.DONE
+
+
+@main.command(short_help="Measure a result again, without registering.")
+@click.argument("out", type=arguments.PATH)
+@arguments.places
+@click.option("--afresh", is_flag=True, help="Forget the places of earlier runs.")
+@arguments.changes
+@click.option("--times", "times_s", metavar="0,90,180", help="Each phase's start, in seconds or as m:ss.")
+@click.option("--input", "inputs", type=arguments.PATH, multiple=True, help="The exam as acquired. May be repeated.")
+@click.option("--series", metavar="2,4,17|A", help="With --input: as given to `correct`.")
+@click.option("--drop", metavar="1,3", help="With --input: as given to `correct`.")
+@arguments.identify
+def measure(out: Path, inputs: tuple[Path, ...], series: str | None, drop: str | None, **given: Any) -> Exit:
+    """Update the tables, report and summary in OUT with other places, times or thresholds. What is not given stays as
+    it was. Only figures before correction may need the input again.
+
+    \b
+      breastdce measure OUT --tumour-mask lesions.seg.nrrd --drawn-on 1
+      breastdce measure OUT --set analysis.enhancement_percent=50
+    """
+    if not inputs and (series or drop):
+        raise click.UsageError("--series and --drop choose phases of the input. Give --input too.")
+    changes = arguments.setting_changes(given.pop("changes"))
+    with terminal.progress_bar() as progress:
+        from breastdce import io, remeasuring
+
+        original = io.read_exam(inputs, series=series, drop=drop or (), fill_missing=True) if inputs else None
+        places = arguments.in_lps(given)
+        summary = remeasuring.measure(out, settings=changes, original=original, progress=progress, **places)
+    terminal.show_figures(summary, out)
+    return _exit_code(summary)
 
 
 @main.command(short_help="Correct a cohort, here or on a Dask cluster.")
@@ -173,8 +211,8 @@ def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) ->
 @arguments.outputs
 def batch(root: Path, out: Path, scheduler: str | None, workers: int | None, **given: Any) -> Exit:
     """Correct every exam in ROOT: a folder with DICOM studies, 4D files or folders of 3D files at any depth, or a CSV
-    list with a `path` column and, if you like, `name`, `series`, `drop`, `times`, `reference`, `region` and
-    `outline`.
+    list with a `path` column and, if you like, `name`, `series`, `drop`, `times`, `reference`, `region`, `outline`,
+    `tumour_mask` and `drawn_on`.
 
     OUT gets a folder for each exam, and cohort.csv and index.html with the worst first. Run the command again to do
     only what is missing, or was made from other inputs or settings.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 COLOURS = {"failed": "red", "unreliable": "yellow", "corrected": "green", "still": "blue"}
 MOST_EXAMS_SHOWN = 10
+MOST_REGIONS_SHOWN = 5
 LOG_LINES = 10  # without a terminal, progress is a line at every tenth of the way
 
 
@@ -64,13 +65,35 @@ def notice(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)  # the bar puts its own stream there, to print above itself
 
 
-def show_result(summary: dict[str, Any], folder: Path) -> None:
+def show_verdicts(summary: dict[str, Any]) -> None:
     for phase in summary["phases"]:
         click.echo(_wrapped(f"Phase {phase['index']:<3}{_status(phase['verdict'])}", phase["reason"]))
+
+
+def show_figures(summary: dict[str, Any], folder: Path) -> None:
+    if found := summary["analysis"]:
+        for region in found["regions"][:MOST_REGIONS_SHOWN]:
+            click.echo(_wrapped(f"Region {region['rank']:<3}", region["dictation"]))
+        if (more := len(found["regions"]) - MOST_REGIONS_SHOWN) > 0:
+            click.echo(f"... and {more} more in the report.")
+        for region in found["drawn"]:
+            click.echo(_wrapped(f"Drawn  {region['rank']:<3}", region["dictation"]))
+        volumes = [row for row in (found["tumour_volume"] or {}).values() if row["volume_ml"] is not None][-1:]
+        parts = [row for row in found["tumour_parts"] if not row["place"].startswith("region")]
+        if texts := [
+            f"{row['volume_ml']:.2f} ml {_place(row['place'])}"
+            for row in (*volumes, *parts)
+            if row["volume_ml"] is not None
+        ]:
+            click.echo(_wrapped("Tumour volume: ", "UNRELIABLE: " * found["unreliable"] + "; ".join(texts) + "."))
     for note in summary["notes"]:
         click.echo(_wrapped("Note: ", note))
     where = folder / summary["report"] if summary["report"] else folder
     click.echo(plain(f"Done in {summary['seconds']['total']:.1f} s. Open {where}"))
+
+
+def _place(name: str) -> str:
+    return name if name.startswith("in ") else f"in the {name}" if name.endswith("breast") else f"in {name}"
 
 
 def show_cohort(cohort: Cohort, index: Path) -> None:

@@ -14,6 +14,7 @@ from breastdce.anatomy.outline import carried, with_outline
 from breastdce.anatomy.region import Anatomy
 from breastdce.correction import bias, quality
 from breastdce.correction.result import Consistency, Correction, PhaseResult
+from breastdce.correction.shading import estimate_bias
 from breastdce.correction.verdict import Verdict
 from breastdce.errors import InputError, Message, SettingsError
 from breastdce.exam import Exam
@@ -105,7 +106,7 @@ class _Corrector:
         found = self._anatomy_of(exam)
         self.anatomy = found if outline is None else with_outline(found, outline, fixed.grid)
         self.steering.provide(find_anatomy, self.anatomy)
-        self._bias = bias.estimate_bias(self._whole, self.anatomy.breasts) if compensating else None
+        self._bias = estimate_bias(self._whole, self.anatomy.breasts) if compensating else None
 
     def _anatomy_of(self, exam: Exam) -> Anatomy:
         """It is always found in the first phase, so that the choice of reference does not change it."""

@@ -11,10 +11,11 @@ def inside(mask: np.ndarray | sitk.Image, grid: Grid, name: str) -> np.ndarray:
     """The voxels of `grid` where an array on it, or an image on any grid, is a number other than zero."""
     if isinstance(mask, sitk.Image):
         mask = sitk.JoinSeries([mask]) if mask.GetDimension() == 2 else mask
-        if mask.GetDimension() != 3 or mask.GetNumberOfComponentsPerPixel() != 1:
-            raise InputError(f"{name} is not a 3D image with one value a voxel. Export it as a label map.")
+        if mask.GetDimension() != 3:
+            raise InputError(f"{name} is not a 3D image. Export it as a label map.")
         own = Grid.of(mask)
-        marked = inside(sitk.GetArrayViewFromImage(mask), own, name)
+        layers = sitk.GetArrayViewFromImage(mask).reshape(*own.shape, -1)
+        marked = np.asarray(((layers > 0) | (layers < 0)).any(-1))
         if own.matches(grid):
             return marked
         like = grid.place(sitk.Image(grid.shape[::-1], sitk.sitkUInt8))

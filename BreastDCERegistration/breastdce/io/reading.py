@@ -65,6 +65,7 @@ def read_exam(
             kept[0].grid.place(image)
     sources, notes = tuple(phase.source for phase in kept), (*plan.notes, *loaded.notes)
     exam = Exam(loaded.phases, plan.times_s, found.study, sources, notes, dicom=loaded.dicom)
+    exam = replace(exam, has_geometry=not is_placeholder(Grid.of(exam.phases[0])))
     exam = on_one_scale(exam, plan.kept) if found.scaled_by_series else exam
     exam = with_signal_checked(exam, plan.kept, options.has_baseline, plan.presumed_baseline)
     if not found.may_hold_strangers:
@@ -205,7 +206,7 @@ def _check_grids(found: Found, kept: list[int], notes: list[str]) -> None:
     if is_placeholder(first):
         notes.append(
             "The voxels are exactly 1 mm and start at the origin, as in an array that was saved without its geometry. "
-            "If so, no size, volume or side is true: save the images again with their voxel size and orientation."
+            "So no size, volume or side is given: save the images again with their voxel size and orientation."
         )
     if first.shape[0] == 1:
         notes.append("The exam is a single slice. Only motion in its plane can be corrected, and it has no volumes.")

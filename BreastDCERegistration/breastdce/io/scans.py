@@ -15,7 +15,7 @@ _DIXON_ORDER = {"in-phase": 1, "opposed-phase": 2, "fat": 3}
 _FAT_SUPPRESSING = {"FS", "SFS", "WE", "FAT"}
 
 
-class Protocol(NamedTuple):
+class ScanSettings(NamedTuple):
     sequence: str
     dimensions: str  # "2D", "3D" or ""
     repetition_ms: float | None
@@ -23,7 +23,7 @@ class Protocol(NamedTuple):
     flip_degrees: float | None
     fat_suppressed: bool
 
-    def difference(self, other: "Protocol") -> str:
+    def difference(self, other: "ScanSettings") -> str:
         """The first thing found in which two scans were not acquired alike, or ""."""
         agreements = {
             "sequence": all(a == b or not a or not b for a, b in zip(self[:2], other[:2], strict=True)),
@@ -40,7 +40,7 @@ class Scan:
     """What is known of a volume file or a loaded volume besides its voxels."""
 
     kind: Kind
-    protocol: Protocol | None = None
+    protocol: ScanSettings | None = None
     series_number: int | None = None
     description: str = ""
     study: tuple[str, ...] = ()  # whatever identifies the patient and the study
@@ -60,7 +60,7 @@ def alike(first: float | None, second: float | None, tolerance: float = SAME_TIM
 
 
 def drawbacks(
-    kind: Kind, protocol: Protocol, slice_count: int, phase_count: int, times_s: Sequence[float] | None
+    kind: Kind, protocol: ScanSettings, slice_count: int, phase_count: int, times_s: Sequence[float] | None
 ) -> dict[str, float]:
     """What speaks against a set of phases, weightiest first."""
     return {

@@ -12,7 +12,7 @@ from breastdce.image.background import block_means
 from breastdce.image.grid import Grid
 from breastdce.io.found import counted, listed
 from breastdce.io.outsiders import Role, misplaced_baseline, strangers
-from breastdce.io.resemblance import Thumbnail, gain_between, is_plausible, tissue_in
+from breastdce.io.resemblance import Thumbnail, gain_between, tissue_in
 
 SAME_SCALE = (0.88, 1.12)  # real exams with one gain give up to 1.12, since even fat enhances a little
 TISSUE_PERCENTILES = np.array([50, 75, 90, 97, 99, 99.9])
@@ -85,7 +85,7 @@ def on_one_scale(exam: Exam, numbers: Sequence[int]) -> Exam:
 
 
 def _check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[str]:
-    """Refuse a blank phase. Returns notes on voxels that are not numbers and on a change of gain."""
+    """Refuse a blank phase. Returns notes on voxels that are not numbers."""
     notes = []
     for number, image in zip(numbers, phases, strict=True):
         values = sitk.GetArrayViewFromImage(image)
@@ -99,16 +99,6 @@ def _check_signal(phases: Sequence[sitk.Image], numbers: Sequence[int]) -> list[
             raise InputError(
                 f"Phase {number} is blank: no two voxels differ. Export it again, or leave it out.", drop=number
             )
-    first, grid = _samples(phases[0]), Grid.of(phases[0])
-    later = zip(numbers[1:], phases[1:], strict=True)
-    gains = {number: gain_between(first, _samples(image)) for number, image in later if grid.matches(Grid.of(image))}
-    changed = {number: gain for number, gain in gains.items() if not is_plausible(gain)}
-    if changed:
-        notes.append(
-            f"In phase {listed(list(changed))}, the tissue that enhances least is "
-            f"{np.median(list(changed.values())):.2f} times as bright as in the first phase. The scanner's gain may "
-            "have changed, which would bias enhancement figures. Nothing was rescaled."
-        )
     return notes
 
 

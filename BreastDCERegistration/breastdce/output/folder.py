@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
@@ -107,11 +107,17 @@ def claimed(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def staged(
-    folder: Path, *, overwrite: bool = False, inputs: Sequence[Path] = (), made_from: str = ""
+    folder: Path,
+    *,
+    overwrite: bool = False,
+    inputs: Sequence[Path] = (),
+    made_from: str = "",
+    keeps: Callable[[str], bool] = lambda name: False,
 ) -> Iterator[Path]:
     """Yields a hidden folder to fill, whose content becomes the result if the block ends well.
 
-    Everything that could stop that is refused first. Until then, earlier results stay as they are.
+    Everything that could stop that is refused first. Until then, earlier results stay as they are. Those whose
+    name `keeps` accepts stay for good, unless a new file has that name.
     """
     with claimed(folder), writing_to(folder):
         _check_inputs(folder, inputs)
@@ -121,7 +127,7 @@ def staged(
         staging.mkdir()
         try:
             yield staging
-            _commit(staging, folder, made_from)
+            _commit(staging, folder, made_from, keeps)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
@@ -158,7 +164,7 @@ def not_ours(path: Path) -> OutputError:
     return OutputError(f"{path} is in the way, and breastdce did not write it. Move it, or choose another folder.")
 
 
-def _commit(staging: Path, folder: Path, made_from: str) -> None:
+def _commit(staging: Path, folder: Path, made_from: str, keeps: Callable[[str], bool]) -> None:
     """Swap the old files for the new. Wherever this is cut short, the manifest lists every file of ours."""
     earlier = Manifest.of(folder)
     old = earlier.sizes
@@ -167,8 +173,13 @@ def _commit(staging: Path, folder: Path, made_from: str) -> None:
         if os.path.lexists(folder / name):
             raise not_ours(folder / name)
     # Going by the files that are there, and not by the manifest's names, keeps every deletion inside the folder.
-    doomed = [name for entry in reversed(ENTRIES) for name in _files(folder, entry) if name in old]
+    ours = [name for entry in reversed(ENTRIES) for name in _files(folder, entry) if name in old]
+    kept = {name: old[name] for name in ours if name not in new and keeps(name)}
+    doomed = [name for name in ours if name not in kept]
     checksums = dict(zip(new, in_parallel(_checksum, [staging / name for name in new]), strict=True))
+    for name in kept:
+        if name in earlier.checksums or _was_edited(folder, name, earlier):
+            checksums[name] = earlier.checksums.get(name, -1)
     for name in doomed:
         if not earlier.swapping and _was_edited(folder, name, earlier):
             _keep_copy(folder / name, folder / CHANGED)
@@ -179,7 +190,7 @@ def _commit(staging: Path, folder: Path, made_from: str) -> None:
     for name in sorted(new, key=lambda name: (name == SUMMARY, name == REPORT)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(folder / name)
-    Manifest(new, made_from, checksums=checksums).write(folder)
+    Manifest(kept | new, made_from, checksums=checksums).write(folder)
 
 
 def _checksum(path: Path) -> int:

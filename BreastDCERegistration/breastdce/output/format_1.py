@@ -40,7 +40,10 @@ def migrated(outline: bytes) -> str:
 def anatomy(breasts: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """Format 1 had a mask for each breast, and nothing of the rest."""
     labels = sum(mask["values"] * np.uint8(BREASTS[side]) for side, mask in breasts.items())
-    return {"labels": next(iter(breasts.values())) | {"values": labels, "nearest_neighbour": True}}
+    return {
+        "labels": next(iter(breasts.values())) | {"values": labels, "nearest_neighbour": True},
+        "breasts_only": True,
+    }
 
 
 def _plain(node: dict[str, Any]) -> Any:

@@ -1,12 +1,10 @@
-"""maps/ and tables/."""
+"""maps/, masks/ and tables/."""
 
-from collections.abc import Iterator
 from pathlib import Path
-
-import SimpleITK as sitk
 
 from breastdce import views
 from breastdce.analysis import Analysis, maps, tables
+from breastdce.analysis.images import Images
 from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import phase_name
@@ -20,17 +18,27 @@ DENSE = ("subtraction", "percent_enhancement", "ser", "deenhanced")
 
 
 def write_maps(correction: Correction, analysis: Analysis, folder: Path, compress: bool, progress: Progress) -> None:
-    """One image at a time, so that memory does not grow with the number of phases."""
-    (folder / layout.MAPS).mkdir()
-    for part, images in enumerate((maps(correction, analysis), _of_each_phase(correction, analysis))):
-        for name, image in images:
-            progress(part / 2)
-            ending = ".nii" if name.startswith(DENSE) and not compress else ".nii.gz"
-            write_nifti(image, folder / layout.MAPS / (name + ending))
-            del image
+    write_images(maps(correction, analysis), folder, compress, progress.part(0, 0.5))
+    write_images(_of_each_phase(correction, analysis), folder, compress, progress.part(0.5, 1))
 
 
-def _of_each_phase(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
+def write_images(images: Images, folder: Path, compress: bool, progress: Progress) -> None:
+    """One at a time, so that memory does not grow with the number of phases."""
+    (folder / layout.MAPS).mkdir(exist_ok=True)
+    for name, image in images:
+        progress(0)
+        ending = ".nii" if name.startswith(DENSE) and not compress else ".nii.gz"
+        write_nifti(image, folder / layout.MAPS / (name + ending))
+        del image
+
+
+def write_masks(images: Images, folder: Path) -> None:
+    for name, image in images:
+        (folder / layout.MASKS).mkdir(exist_ok=True)
+        write_nifti(image, folder / layout.MASKS / f"{name}.nii.gz")
+
+
+def _of_each_phase(correction: Correction, analysis: Analysis) -> Images:
     """What the registration found, and the subtractions that the analysis leaves out of a long series."""
     grid, count = correction.grid, len(correction.phases)
     phases, subtracted = PhaseReader(correction, keep=[0]), {0, *shown_phases(correction, analysis.timing)}

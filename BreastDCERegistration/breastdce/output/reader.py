@@ -101,13 +101,15 @@ def read_result(folder: PathLike, original: Exam | None = None) -> Correction:
     `original` is the exam as acquired. Only what shows the phases before correction needs it.
     """
     folder = user_path(folder).absolute()
-    phases = read_summary(folder)["phases"]
+    summary = read_summary(folder)
+    phases = summary["phases"]
     try:
         with (folder / RECORD).open("rb") as file:
             stored = read_record(file).correction
     except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile, zlib.error) as error:
         raise _damaged(folder / RECORD) from error
     exam = replace(stored.exam, phases=PhaseFiles([folder / phase["image"] for phase in phases], stored.grid))
+    exam = replace(exam, study=replace(exam.study, stored_code=summary["study"]["code"] or ""))
     if original is None:
         return replace(stored, exam=exam, original=replace(exam, phases=_NotKept(len(phases))))
     if len(original.phases) != len(phases):

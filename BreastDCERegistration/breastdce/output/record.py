@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from breastdce.analysis import Analysis, Compared, Curve, Region, Selection, Timing, TumourVolume
+from breastdce.analysis import Analysis, Compared, Curve, Protocol, Region, Selection, Timing, TumourVolume
+from breastdce.analysis.findings import BreastSummary, Place, TumourPart
 from breastdce.anatomy.region import Anatomy
 from breastdce.correction.result import Consistency, Correction, PhaseResult
 from breastdce.correction.verdict import BreastFigures, Verdict
@@ -58,6 +59,7 @@ def write_record(record: Record, file: BinaryIO) -> None:
         "sources": exam.sources,
         "dicom": exam.dicom,
         "has_baseline": exam.has_baseline,
+        "has_geometry": exam.has_geometry,
         "notes": [{"text": note, "options": Message(note).options} for note in exam.notes],
         "settings": correction.settings,
         "anatomy": {name: getattr(correction.anatomy, name) for name in Anatomy.__annotations__},
@@ -89,6 +91,7 @@ def read_record(file: BinaryIO) -> Record:
         sources=tuple(PhaseSource(**source) for source in node["sources"]),
         notes=tuple(Message(note["text"], **note["options"]) for note in node["notes"]),
         has_baseline=node["has_baseline"],
+        has_geometry=node.get("has_geometry", True),
         dicom=tuple(_built(DicomSource, each, slices=_each(SourceSlice)) for each in node["dicom"]),
     )
     phases = [_phase(phase, _grid(node["grid"])) for phase in node["phases"]]
@@ -99,7 +102,7 @@ def read_record(file: BinaryIO) -> Record:
 
 def _built(kind: Callable[..., Any], node: Node, **parts: Callable[[Any], Any]) -> Any:
     """`parts` build the values that are more than numbers, text and arrays."""
-    return kind(**node | {name: build(node[name]) for name, build in parts.items() if node[name] is not None})
+    return kind(**node | {name: build(node[name]) for name, build in parts.items() if node.get(name) is not None})
 
 
 def _each(kind: Callable[..., Any], **parts: Callable[[Any], Any]) -> Callable[[Sequence[Node]], tuple[Any, ...]]:
@@ -119,9 +122,7 @@ def _phase(node: Node, grid: Grid) -> PhaseResult:
         PhaseResult,
         node,
         motion=lambda motion: SplineField(grid, _each(SplineAxis)(motion["axes"]), motion["coefficients"]),
-        verdict=lambda verdict: _built(
-            Verdict, {"axillae": ()} | verdict, breasts=_each(BreastFigures), axillae=_each(BreastFigures)
-        ),
+        verdict=lambda verdict: _built(Verdict, verdict, breasts=_each(BreastFigures), axillae=_each(BreastFigures)),
         consistency=lambda consistency: _built(Consistency, consistency, error_mm=_map),
         enhancement=_map,
     )
@@ -134,12 +135,20 @@ def _analysis(node: Node) -> Analysis:
     def curves(pair: Node) -> Compared[Curve]:
         return Compared(Curve(**pair["before"]), Curve(**pair["after"]))
 
+    def volume(each: Node) -> TumourVolume:
+        return _built(TumourVolume, each, voxels=selection)
+
+    regions = _each(Region, voxels=selection, curve=curves, place=lambda place: Place(**place))
     return _built(
         Analysis,
         node,
         settings=AnalysisSettings().changed,
         timing=lambda timing: Timing(**timing),
-        regions=_each(Region, voxels=selection, curve=curves),
-        tumour=lambda pair: Compared(*_each(TumourVolume, voxels=selection)([pair["before"], pair["after"]])),
+        protocol=lambda protocol: Protocol(**protocol),
+        regions=regions,
+        drawn=regions,
+        breasts=_each(BreastSummary),
+        tumour_parts=_each(TumourPart, volume=volume, corners_lps=lambda corners: tuple(map(tuple, corners))),
+        tumour=lambda pair: Compared(volume(pair["before"]), volume(pair["after"])),
         curves=lambda places: {place: curves(pair) for place, pair in places.items()},
     )

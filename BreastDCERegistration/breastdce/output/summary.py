@@ -16,7 +16,6 @@ from breastdce.errors import Message, worded
 from breastdce.options import JobOptions, as_flag
 from breastdce.output import layout
 from breastdce.output.writer import WrittenPhase
-from breastdce.report import study_code
 
 LEFT_OUT = "Unreliable phases were left out of the DICOM export. They can be written too, marked as such."
 
@@ -28,18 +27,19 @@ def write_summary(
     options: JobOptions,
     seconds: dict[str, float],
     folder: Path,
+    earlier: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write the file, and return its content as `read_summary` would."""
+    """Write the file, and return its content as `read_summary` would. An `earlier` one says how it was corrected."""
     exam, grid = correction.exam, correction.grid
     kinds = {verdict.kind for verdict in correction.verdicts}
-    notes = list(exam.notes)
+    notes = [*exam.notes, *(analysis.warnings if analysis else ())]
     if options.dicom and "unreliable" in kinds and not options.dicom_unreliable:
         notes.append(Message(LEFT_OUT, dicom_unreliable=True))
-    summary = {
+    summary: dict[str, Any] = {
         "format_version": layout.FORMAT_VERSION,
         "breastdce_version": __version__,
         "verdict": next(kind for kind in ("unreliable", "corrected", "still") if kind in kinds),
-        "study": {"date": exam.study.date or None, "code": study_code(exam.study.uid) if exam.study.uid else None},
+        "study": {"date": exam.study.date or None, "code": exam.study.code or None},
         "grid": {"size": grid.shape[::-1], "spacing_mm": grid.spacing_mm[::-1]},
         "phases": [_phase(correction, index) | asdict(written) for index, written in enumerate(files)],
         "anatomy": {"found": not correction.anatomy.problem, "nipples_lps": correction.anatomy.nipples_lps},
@@ -51,14 +51,20 @@ def write_summary(
             "region": options.region is not None,
             "outline": options.outline is not None,
             "tumour_box_lps": options.tumour_box_lps,
+            "omit_box_lps": options.omit_box_lps,
             "tumour_mask": options.tumour_mask is not None,
             "points_lps": options.points_lps,
             "segments": len(options.segments),
+            "carry": len(options.carry),
+            "drawn_on": options.drawn_on,
             "dicom": options.dicom,
             "identify": options.identify,
         },
         "seconds": seconds,
     }
+    if earlier:
+        summary["options"] |= {name: earlier["options"].get(name, False) for name in ("region", "outline", "dicom")}
+        summary["notes"] += [note for note in earlier["notes"] if note.startswith(LEFT_OUT[:-1])]
     text = json.dumps(summary, indent=2, allow_nan=False, default=lambda values: np.asarray(values).tolist())
     (folder / layout.SUMMARY).write_text(text + "\n", encoding="ascii")
     return json.loads(text)

@@ -59,12 +59,16 @@ def write_phases(
         transform = f"{layout.TRANSFORMS}/{name}.tfm"
         write_transform(phase.motion.to_itk(), folder / transform)
         written.append(WrittenPhase(image, transform, store.move(index, folder / image)))
+    write_correction(correction, folder)
+    return written
+
+
+def write_correction(correction: Correction, folder: Path) -> None:
     exam = correction.exam
     sources = tuple(replace(source, description="") for source in exam.sources)
     nameless = replace(exam, phases=(), study=Study(date=exam.study.date), sources=sources, dicom=())
     with (folder / layout.RECORD).open("wb") as file:
         write_record(Record(replace(correction, exam=nameless)), file)
-    return written
 
 
 def write_transform(transform: sitk.Transform, path: Path) -> None:

@@ -60,9 +60,10 @@ def curve_chart(curve: Compared[Curve], analysis: Analysis) -> Chart:
 
     label = "Enhancement (%)" if analysis.has_baseline else "Signal"
     doubted = [index for index in range(len(curve.after.signal)) if analysis.uses_unreliable(0, index)]
-    return _over_time(
-        curve.after.times_s, label, {"before": values(curve.before), "after": values(curve.after)}, doubted
-    )
+    series = {"before": values(curve.before), "after": values(curve.after)}
+    if analysis.has_baseline and analysis.timing.since_injection_s:
+        return _over_time(analysis.timing.since_injection_s, label, series, doubted, start="the injection")
+    return _over_time(curve.after.times_s, label, series, doubted)
 
 
 def motion_chart(correction: Correction, analysis: Analysis) -> Chart:
@@ -86,6 +87,7 @@ def _over_time(
     series: dict[str, Sequence[float | None]],
     unreliable: Sequence[int],
     width: int = WIDTH,
+    start: str = "phase 0",
 ) -> Chart:
     """A line breaks where a phase has no data. Unknown times are not made up: the axis then counts phases."""
     count = len(series["after"])
@@ -95,7 +97,7 @@ def _over_time(
     else:
         unit, seconds = ("s", 1) if max(times_s) < 180 else ("min", 60)
         at = [time_s / seconds for time_s in times_s]
-        x = Axis.over(f"Time from phase 0 ({unit})", at, LEFT, width - RIGHT)
+        x = Axis.over(f"Time from {start} ({unit})", at, LEFT, width - RIGHT)
     y = Axis.over(
         label, (value for line in series.values() for value in line if value is not None), HEIGHT - BOTTOM, TOP
     )

@@ -12,9 +12,12 @@ import jinja2
 import numpy as np
 
 from breastdce import __version__
-from breastdce.analysis import COLOURS, Analysis, regions_note
+from breastdce.analysis import COLOURS, Analysis, Region, regions_note
+from breastdce.analysis.dictation import dictation
+from breastdce.analysis.exports import breast_rows
 from breastdce.analysis.kinetics import DELAYED_TYPES
 from breastdce.analysis.phases import PhaseReader, shown_phases
+from breastdce.analysis.tumour import SER_BANDS
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import sided
 from breastdce.report import charts
@@ -31,7 +34,7 @@ def write_report(
 ) -> None:
     """Write a `correction` and its `analysis` to `path`. The patient's name and ID appear only with `identify`."""
     exam, timing = correction.original, analysis.timing
-    phases = PhaseReader(correction, timing.phases)
+    phases = PhaseReader(correction, timing.used)
     scenes = Scenes(correction, phases)
     projections = scenes.projections(timing.early)
     for pair in projections.values():
@@ -42,11 +45,13 @@ def write_report(
         version=__version__,
         date=exam.study.date,
         series=_runs(series),
-        fingerprint=_fingerprint(exam.study.uid, phases),
+        fingerprint=_fingerprint(exam.study.code, phases),
         patient=(exam.study.patient_name.replace("^", " ").strip(), exam.study.patient_id) if identify else None,
         times_s=correction.exam.times_s,
         sources=exam.sources,
-        notes=[*exam.notes, *analysis.notes],
+        lines=[(region, dictation(region, analysis)) for region in (*analysis.regions, *analysis.drawn)],
+        breasts=breast_rows(analysis),
+        notes=[*exam.notes, *(note for note in analysis.notes if note not in analysis.warnings)],
         verdicts=correction.verdicts,
         settings=correction.settings,
         grid=correction.grid,
@@ -58,7 +63,7 @@ def write_report(
         if correction.anatomy.problem
         else scenes.outlines(next((r.centre_lps for r in analysis.regions), None)),
         motion_chart=charts.motion_chart(correction, analysis) if is_long else None,
-        close_ups=[(region, *scenes.close_ups(region, analysis)) for region in analysis.regions[:MOST_CLOSE_UPS]],
+        close_ups=[(region, *scenes.close_ups(region, analysis)) for region in _closest(analysis)],
         details=[_detail(correction, scenes, index) for index in shown_phases(correction, timing)],
     )
     with writing(path):
@@ -81,6 +86,7 @@ def _template() -> jinja2.Template:
         delayed_types=list(map(str, DELAYED_TYPES)),
         part_colours=PART_COLOURS,
         sided=sided,
+        ser_bands=SER_BANDS,
         heat=HEAT.tolist(),
         heat_top_mm=HEAT_TOP_MM,
     )
@@ -106,6 +112,11 @@ def _detail(correction: Correction, scenes: Scenes, index: int) -> dict[str, Any
     }
 
 
+def _closest(analysis: Analysis) -> list[Region]:
+    """Those that get close-ups."""
+    return [*analysis.regions[:MOST_CLOSE_UPS], *analysis.drawn[:MOST_CLOSE_UPS]] if analysis.has_baseline else []
+
+
 def _number_regions(picture: Picture, analysis: Analysis, correction: Correction) -> None:
     for region in analysis.regions[:MOST_CLOSE_UPS]:
         if picture.side and region.side != picture.side:
@@ -116,15 +127,10 @@ def _number_regions(picture: Picture, analysis: Analysis, correction: Correction
         picture.add_ring(points_lps.mean(0), float(spread_mm) + 3, str(region.rank))
 
 
-def study_code(study_uid: str) -> str:
-    """A short hash that tells exams apart and names nobody."""
-    return sha256(study_uid.encode(errors="replace")).hexdigest()[:8]
-
-
-def _fingerprint(study_uid: str, phases: PhaseReader) -> tuple[str, str]:
+def _fingerprint(code: str, phases: PhaseReader) -> tuple[str, str]:
     """Without a UID, some of the voxels are hashed."""
-    if study_uid:
-        return "Study", study_code(study_uid)
+    if code:
+        return "Study", code
     return "Images", sha256(phases.get(0, "before")[0][:, ::8].tobytes()).hexdigest()[:8]
 
 

@@ -133,16 +133,24 @@ class Scenes:
         width_mm = max(CLOSE_UP_MM, np.delete(sides_mm, self._axis).max() + CLOSE_UP_MM / 4)
         around = widened(voxels.box, np.maximum(width_mm - sides_mm, 0) / 2 / whole.spacing_mm, whole.shape)
         box = self._slice(around, round(whole.lps_to_index(region.centre_lps)[self._axis]))
-        signals = self._phases.signals(timing.phases, "after", analysis.noise, box)
+        signals = self._phases.kinetic(analysis.protocol, timing.phases, "after", analysis.noise, box)
         types = None if timing.late is None else curve_types(signals, analysis.settings)
         if types is not None:
             types *= ~self._correction.anatomy.mask([Part.INSIDE], whole.cropped(box))
         no_data = None if signals.valid is None else ~signals.valid
-        pre, early = (voxels.of(self._phases.get(index, "after")[0]).astype(float) for index in (0, timing.early))
-        typed = self._drawn(signals.early, box, (0, 1.2 * np.percentile(early, 98)), no_data, types)
+        pre, early = (voxels.of(self._phases.get(index, "after")[0]).astype(float) for index in timing.phases[:2])
+        typed = self._drawn(
+            signals.early,
+            box,
+            (0, 1.2 * np.percentile(early, 98) / analysis.protocol.gain(timing.phases[1])),
+            no_data,
+            types,
+        )
         typed.add_outline(voxels.on(box))
         typed.unreliable = analysis.kinetics_unreliable
-        return self.subtractions(timing.early, box, (0, 1.2 * np.percentile(early - pre, 98))), typed
+        return self.subtractions(
+            timing.phases[1], box, (0, 1.2 * max(np.percentile(early - pre, 98), analysis.noise))
+        ), typed
 
     def _drawn(
         self,

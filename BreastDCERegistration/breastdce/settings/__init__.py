@@ -27,7 +27,9 @@ class Settings(Group):
         f"auto is 3d, except for one to three slices or a slice step above {THICKEST_3D_STEP_MM:g} mm.",
         choices=("auto", "2d", "3d"),
     )
-    bias_compensation: bool = setting(True, "Undo the change of signal that comes from moving through coil shading.")
+    bias_compensation: bool = setting(
+        False, "Undo the change of signal from moving through coil shading. Uneven fat suppression misleads it."
+    )
     series_aware: bool = setting(True, "Use what the phases share, instead of registering each pair on its own.")
     combined: CombinedSettings = CombinedSettings()
     bayesian: BayesianSettings = BayesianSettings()
@@ -39,4 +41,4 @@ class Settings(Group):
         """A published `method` with its paper's own parameters, and our defaults where that gives none."""
         if method not in PAPERS:
             raise SettingsError(f"{method!r} has no paper. Choose the method {' or '.join(PAPERS)}.")
-        return cls(method=method).changed(PAPERS[method])
+        return cls(method=method, bias_compensation=method == "bayesian").changed(PAPERS[method])

@@ -9,20 +9,33 @@ from breastdce.settings.fields import Group, setting
 class AnalysisSettings(Group):
     """The tumour volume's defaults are those of the I-SPY trials, and the curve types' those of BI-RADS."""
 
+    baselines: int = setting(
+        0, "How many phases come before the contrast. 0 finds it in the images.", within=(0, 999), automatic=True
+    )
+    injection_s: float = setting(
+        0.0,
+        "When the injection began, in seconds from the start of phase 0. 0 takes the contrast's arrival.",
+        within=(0, 86400),
+        automatic=True,
+    )
+    gain_compensation: bool = setting(True, "Divide out a change of the scanner's gain that the images show.")
     early_phase: int = setting(
         0,
-        "The early phase, where the first after contrast is 1. 0 takes the one nearest 150 s.",
+        "The number of the early phase. 0 takes the one nearest 150 s, and for curve types the initial one.",
         within=(0, 999),
         automatic=True,
     )
     late_phase: int = setting(
         0,
-        "The late phase, where the first after contrast is 1. 0 takes the one nearest 450 s.",
+        "The number of the late phase. 0 takes the one nearest 450 s.",
         within=(0, 999),
         automatic=True,
     )
     enhancement_percent: float = setting(
-        70.0, "The least early enhancement for tumour volume, curve types and regions.", within=(1, 1000)
+        70.0, "The least early enhancement for tumour volume and SER.", within=(1, 1000)
+    )
+    initial_percent: float = setting(
+        50.0, "The least initial enhancement for regions and curve types.", within=(1, 1000)
     )
     plateau_percent: float = setting(
         10.0, "A curve that changes by no more than this from early to late is a plateau.", within=(0, 100)

@@ -224,7 +224,7 @@ def test_a_point_gives_a_curve_and_a_line_a_profile(panel):
     place(panel, panel.ui.pointButton, LESION.centre_lps)
     k, j, i = np.round(PHANTOM.grid.lps_to_index(LESION.centre_lps)).astype(int)
     means = [outputs.values("After", phase)[k, j - 1 : j + 2, i - 1 : i + 2].mean() for phase in range(3)]
-    assert_allclose(plotted()[1], [[0, 90, 450], means], rtol=1e-6)
+    assert_allclose(plotted()[1], [[0, 180, 540], means], rtol=1e-6)
     assert LESION.curve in panel.ui.measureLabel.text.splitlines()[0]
 
     place(panel, panel.ui.lineButton, *PHANTOM.grid.index_to_lps([[k, j, 10], [k, j, 40]]))

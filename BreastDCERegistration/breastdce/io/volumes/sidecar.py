@@ -7,7 +7,7 @@ from typing import Any
 from breastdce.io.dicom.read.kinds import kind_of, not_t1_weighted
 from breastdce.io.dicom.read.times import clock_s
 from breastdce.io.files import File
-from breastdce.io.scans import Protocol, Scan, suppresses_fat
+from breastdce.io.scans import Scan, ScanSettings, suppresses_fat
 
 LONGEST_BYTES = 1 << 22
 DAMAGED = Scan(kind_of((), "", 1, ""), step_is_a_mean=True)  # dcm2niix breaks its JSON where its clock goes wrong
@@ -43,7 +43,7 @@ def _scan(fields: dict[str, Any], count: int) -> Scan:
         step_ms if count == 1 or (step_ms or 0) < 100 else None
     )
     flip = fields.get("FlipAngle")
-    protocol = Protocol(
+    protocol = ScanSettings(
         text("PulseSequenceName") or text("SequenceName"),
         text("MRAcquisitionType"),
         repetition_ms,

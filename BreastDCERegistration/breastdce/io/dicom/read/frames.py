@@ -16,7 +16,7 @@ from breastdce.io.dicom.read.tags import Tags
 from breastdce.io.dicom.read.times import Stamps, stamps_of
 from breastdce.io.dicom.read.vendors import Vendor, vendor_of
 from breastdce.io.files import File
-from breastdce.io.scans import Protocol, suppresses_fat
+from breastdce.io.scans import ScanSettings, suppresses_fat
 
 ENHANCED_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
 MR_CLASSES = (uid.MRImageStorage, *ENHANCED_CLASSES)
@@ -88,7 +88,7 @@ class Frame:
     instance_uid: str
     series: Series
     kind: Kind
-    protocol: Protocol
+    protocol: ScanSettings
     plane: Plane
     position_lps: tuple[float, ...]
     frame_of_reference: str
@@ -286,10 +286,10 @@ def _kind_in(tags: Tags, vendor: Vendor, description: str) -> Kind:
     return kind_of(tuple(image_type), description, tags.integer("EchoNumbers") or 1, weighting)
 
 
-def _protocol(tags: Tags, vendor: Vendor) -> Protocol:
+def _protocol(tags: Tags, vendor: Vendor) -> ScanSettings:
     sequences = (tags.text(name) for name in (*vendor.sequence_name, "SequenceName", "PulseSequenceName"))
     options = [*tags.words("ScanOptions"), tags.text("SpectrallySelectedSuppression")]
-    return Protocol(
+    return ScanSettings(
         next(filter(None, sequences), ""),
         tags.text("MRAcquisitionType"),
         tags.number("RepetitionTime"),

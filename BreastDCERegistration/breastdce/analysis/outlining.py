@@ -1,0 +1,82 @@
+"""A region's outline in the image's own voxels, and its volume to a fraction of one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from breastdce.analysis.kinetics import Signals
+from breastdce.analysis.selection import Box, Selection, shifted, widened
+from breastdce.analysis.tissue import refined
+from breastdce.analysis.working import Working
+from breastdce.anatomy.region import AXILLAE, Part
+from breastdce.image.grid import Grid
+from breastdce.image.neighbours import nearest
+from breastdce.image.separable import blurred
+
+CLEAR_SIGMAS, SMOOTHING_MM = 6.0, 0.8  # a fainter region is blurred before it is outlined
+STALK_MM = 1.3  # the sigma of a blur that a vessel does not survive
+CORE = 0.75  # of the typical excess
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    voxels: Selection  # those that it fills by half or more
+    core: Selection  # those that it fills well, which give its curve
+    box: Box
+    filled: np.ndarray  # the share of each voxel in the box that it fills
+    volume_ml: float
+    uptake: float = 0.0
+    in_axilla: bool = False
+    in_breast: bool = True  # nearly all of it
+
+    @classmethod
+    def drawn(cls, voxels: Selection, grid: Grid) -> "Outline":
+        return cls(voxels, voxels, voxels.box, voxels.mask.astype(np.float32), int(voxels.mask.sum()) * grid.voxel_ml)
+
+
+def outlined(piece: Selection, signals: Signals, working: Working) -> Outline | None:
+    """At half of the excess in its inside, where a voxel is half lesion. `piece` is on the working grid."""
+    field, around = working.field, widened(piece.box, 1, working.grid.shape)
+    inner = refined(around, working.grid, field.grid)
+    grid, box = field.grid.cropped(inner), shifted(inner, field.box)
+    near = nearest(piece.on(around) & (working.labels[around] != Part.INSIDE), working.grid.cropped(around), grid)
+    part = signals.cropped(box)
+    near = near if part.valid is None else near & part.valid
+    excess = working.backgrounds[0].excess(part.pre, part.early, grid)
+    bright = near & (excess > 0.5 * np.percentile(excess[near], 95)) if near.any() else near
+    if not bright.any():
+        return None
+    if part.late is not None and part.late[bright].all():
+        # Voxels picked for a high early signal would owe it partly to noise, and seem to wash out.
+        late = working.backgrounds[1].excess(part.pre, part.late, grid)
+        weight = np.float32(np.clip(late[bright].mean() / excess[bright].mean(), 0, 1))
+        excess = (excess + weight * late) / (1 + weight)
+    smooth = excess if excess[bright].mean() > CLEAR_SIGMAS * signals.noise else blurred(excess, grid, SMOOTHING_MM)
+    mask = _without_stalks(near & (2 * smooth >= np.percentile(smooth[bright], 60)), grid)
+    if not mask.any():
+        return None
+    inside = ndimage.binary_erosion(mask, border_value=1)
+    level = np.percentile(smooth[inside], 60) if inside.sum() >= 4 else np.percentile(smooth[mask], 90)
+    mask = _without_stalks(near & (2 * smooth >= level), grid)
+    inside, reach = ndimage.binary_erosion(mask, border_value=1), ndimage.binary_dilation(mask)
+    core = inside | (mask & (smooth >= CORE * level))
+    if level <= 0 or not core.any():
+        return None
+    shares = np.clip(excess / level, -0.3, 1.3)[reach & ~inside]  # noise cancels only if it is not clipped away
+    return Outline(
+        Selection.trimmed(box, mask, "region"),
+        Selection.trimmed(box, core, "region"),
+        box,
+        np.where(mask, smooth / level, np.clip(smooth / level, 0, 0.49) * reach),
+        float(inside.sum() + shares.sum(dtype=float)) * grid.voxel_ml,
+        float(excess[mask].sum(dtype=float)),
+        bool(np.isin(piece.of(working.labels), list(AXILLAE.values())).mean() > 0.5),
+        bool(piece.of(working.breasts).mean() > 0.9),
+    )
+
+
+def _without_stalks(mask: np.ndarray, grid: Grid) -> np.ndarray:
+    share = blurred(ndimage.binary_fill_holes(mask), grid, STALK_MM)
+    body, faces = mask & ndimage.binary_dilation(share > 0.6 * share.max()), ndimage.generate_binary_structure(3, 1)
+    return mask & (body | (ndimage.correlate(body.view(np.uint8), faces, mode="constant") >= 2))  # with its corners
