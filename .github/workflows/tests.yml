@@ -34,5 +34,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install --editable ".[batch]" hypothesis packaging pynrrd pytest uv
+      - run: python -m pip install --editable ".[batch]" hypothesis mypy packaging pynrrd pytest uv
       - run: python -m pytest Testing/engine

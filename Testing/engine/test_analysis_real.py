@@ -64,3 +64,20 @@ def test_the_trials_own_maps_and_volumes_are_reproduced(real_exam, real_study):
     assert_array_equal(ours.voxels.on(box.box), their_ser[box.box] > 0)
     assert_array_equal(np.floor(percent_enhancement(signals))[their_pe > 0], their_pe[their_pe > 0])
     assert_allclose(signal_enhancement_ratio(signals).clip(0, 3)[their_ser > 0], their_ser[their_ser > 0], atol=6e-4)
+
+
+def test_the_maps_of_another_site_are_reproduced(real_exam, real_study):
+    def their_map(name):
+        (folder,) = real_study("nact-06").glob(f"**/{name}")
+        return sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))))
+
+    signals, pe, ser = Signals(*map(sitk.GetArrayFromImage, real_exam("nact-06").phases)), *map(their_map, ("image_dce_pe1", "image_dce_ser"))
+    assert_array_equal(np.floor(percent_enhancement(signals))[pe > 0], pe[pe > 0])
+    assert_allclose(signal_enhancement_ratio(signals).clip(0, 3)[ser > 0], ser[ser > 0], atol=6e-4)
+
+
+def test_the_real_slice_has_several_baselines_and_a_wash_in(real_data):
+    analysis = analyse(breastdce.correct(breastdce.read_exam(real_data / "slice" / "dce.nii.gz")))
+    assert (analysis.protocol.baselines, analysis.protocol.fat_suppressed, analysis.protocol.gains) == (4, False, ())
+    assert analysis.regions[0].diameter_mm == pytest.approx(38, abs=4)
+    assert 0 < analysis.regions[0].time_to_enhancement_s < 16.4
