@@ -14,7 +14,7 @@ import SimpleITK as sitk
 
 import breastdce
 from breastdce.analysis import Selection, Signals, analyse, curve_types, tumour_volume
-from breastdce.analysis.phases import WHENS, Phases
+from breastdce.analysis.phases import WHENS, PhaseReader
 from breastdce.phantom import LesionDesign, Phantom, make_phantom
 from breastdce.transform.warp import sample
 
@@ -25,7 +25,7 @@ SMALL = tuple(LesionDesign(curve, 5.0) for curve in ("washout", "plateau", "pers
 
 def compared(phantom: Phantom) -> tuple[Signals, dict[str, Signals]]:
     """The motion-free signals, and those before and after correction."""
-    phases = Phases(breastdce.correct(phantom.exam), [0, 1, 2])
+    phases = PhaseReader(breastdce.correct(phantom.exam), [0, 1, 2])
     pre, early, late = map(sitk.GetArrayFromImage, phantom.motion_free.phases)
     return Signals(pre, early, late), {when: phases.signals([0, 1, 2], when) for when in WHENS}
 

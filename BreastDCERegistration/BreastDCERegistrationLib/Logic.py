@@ -173,6 +173,7 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
                     Path(staging, target.name),
                     traced=measurement.traced if measurement else None,
                     tumour=measurement.selection if measurement and measurement.tumour else None,
+                    isBox=bool(measurement and measurement.isBox),
                     identify=identify,
                     includeUnreliable=includeUnreliable,
                     study=absolutePaths([study]) if study else self._studyFiles(outputs),

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
-from breastdce import analysis, io, report
+from breastdce import io, report
 from breastdce._runtime.paths import PathLike, user_path
+from breastdce.analysis.timing import check_settings
 from breastdce.correction.result import Correction
 from breastdce.correction.whole_exam import check_phases, correct
 from breastdce.errors import OutputError, SettingsError
@@ -109,7 +110,7 @@ def _checked_places(exam: Exam, options: JobOptions, staging: Path) -> Places:
     if options.dicom:
         own_sources(exam, options.dicom_study)
     if options.analyse:
-        analysis.choose_phases(len(exam.phases), exam.times_s, options.settings.analysis)
+        check_settings(exam, options.settings.analysis)
     reference = exam.phases[options.settings.reference]
     least_bytes = len(exam.phases) * sitk.GetArrayViewFromImage(reference).nbytes
     if (free_bytes := shutil.disk_usage(staging).free) < least_bytes:

@@ -171,3 +171,10 @@ def test_a_few_exams_of_the_benchmark(real_data):
     )
     assert counts["listed"] == counts["lesions"] == counts["right type"] == counts["right diameter"] >= 3
     assert not counts["chest"]
+
+
+def test_an_unreliable_phase_that_no_figure_needs_makes_no_peak():
+    exam = block_exam((100, 200, 200, 300, 200), (0, 90, 180, 270, 450))
+    found = analyse(corrected(exam, unreliable=[3]))
+    assert (found.regions[0].curve_type, found.kinetics_unreliable) == ("plateau", False)
+    assert analyse(corrected(exam)).regions[0].curve_type == "washout"

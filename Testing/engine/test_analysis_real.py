@@ -71,7 +71,10 @@ def test_the_maps_of_another_site_are_reproduced(real_exam, real_study):
         (folder,) = real_study("nact-06").glob(f"**/{name}")
         return sitk.GetArrayFromImage(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))))
 
-    signals, pe, ser = Signals(*map(sitk.GetArrayFromImage, real_exam("nact-06").phases)), *map(their_map, ("image_dce_pe1", "image_dce_ser"))
+    signals, pe, ser = (
+        Signals(*map(sitk.GetArrayFromImage, real_exam("nact-06").phases)),
+        *map(their_map, ("image_dce_pe1", "image_dce_ser")),
+    )
     assert_array_equal(np.floor(percent_enhancement(signals))[pe > 0], pe[pe > 0])
     assert_allclose(signal_enhancement_ratio(signals).clip(0, 3)[ser > 0], ser[ser > 0], atol=6e-4)
 

@@ -21,6 +21,7 @@ class Measurement:
     curves: dict[str, analysis.Curve]
     tumour: dict[str, analysis.TumourVolume]
     summary: str
+    isBox: bool
 
 
 def measure(outputs: Outputs, place: Any, segmentId: str | None, drawnOn: int | None = None) -> Measurement:
@@ -34,7 +35,8 @@ def measure(outputs: Outputs, place: Any, segmentId: str | None, drawnOn: int | 
     if not isPoint and not cause:
         for side in SIDES:
             tumour[side] = analysis.tumour_volume(Maps.signals(outputs, side), grid, selection, found.settings)
-    ofTumour = place.IsA("vtkMRMLMarkupsROINode") and tumour and tumour[AFTER].volume_ml
+    isBox = bool(place.IsA("vtkMRMLMarkupsROINode"))
+    ofTumour = isBox and tumour and tumour[AFTER].volume_ml
     traced = tumour[AFTER].voxels if ofTumour else selection
     for side in SIDES:
         phases = (outputs.masked(side, phase) for phase in outputs.phases)
@@ -52,7 +54,7 @@ def measure(outputs: Outputs, place: Any, segmentId: str | None, drawnOn: int | 
         lines.append(line.format(*(_described(curves[side], found) for side in (AFTER, BEFORE))))
     if tumour:
         lines.append(_("Thresholds: {thresholds}.").format(thresholds=tumour[AFTER].thresholds))
-    return Measurement(selection, traced, curves, tumour, "\n".join(lines))
+    return Measurement(selection, traced, curves, tumour, "\n".join(lines), isBox)
 
 
 def _tumourLines(tumour: dict[str, analysis.TumourVolume], highSer: float) -> list[str]:

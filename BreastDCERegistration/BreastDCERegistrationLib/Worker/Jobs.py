@@ -76,13 +76,18 @@ def _export(request: Messages.Export, progress: Progress) -> None:
         study = None if known.dicom else request.study
         write_dicom(result, target, include_unreliable=request.includeUnreliable, study=study, progress=progress)
     elif request.what == "results":
-        tumour = _mask(request.tumour, result) if request.tumour else None
+        box = _corners(request.tumour, result) if request.tumour and request.isBox else None
+        tumour = _mask(request.tumour, result) if request.tumour and not box else None
         segments = [_mask(request.traced, result)] if request.traced else []
-        options = breastdce.JobOptions(tumour_mask=tumour, segments=segments, identify=request.identify)
+        options = breastdce.JobOptions(
+            tumour_box_lps=box, tumour_mask=tumour, segments=segments, identify=request.identify
+        )
         breastdce.job.write_result(result, target, options, progress=progress)
     else:
         places = {"Chosen place": request.traced} if request.traced else {}
-        found = analysis.analyse(result, tumour=request.tumour, curves_at=places, progress=progress)
+        chosen = [request.tumour] if request.tumour else []
+        boxes, drawn = (chosen, []) if request.isBox else ([], chosen)
+        found = analysis.analyse(result, tumour=boxes, drawn=drawn, curves_at=places, progress=progress)
         if request.what == "report":
             breastdce.report.write_report(result, found, target, identify=request.identify)
         else:
@@ -93,6 +98,13 @@ def _export(request: Messages.Export, progress: Progress) -> None:
 
 def _mask(selection: analysis.Selection, result: Correction) -> sitk.Image:
     return result.grid.cropped(selection.box).image(selection.mask)
+
+
+def _corners(selection: analysis.Selection, result: Correction) -> list[list[float]] | None:
+    """None for a box that is turned against the patient's axes, which only a mask can hold."""
+    corners = selection.corners_lps(result.grid)
+    again = analysis.Selection.cuboid(result.grid, corners.mean(0), np.ptp(corners, axis=0) + 1e-3)
+    return corners.tolist() if np.array_equal(again.indices(), selection.indices()) else None
 
 
 def _exam(source: FileInput | SentExam, progress: Progress) -> Exam:

@@ -97,6 +97,7 @@ class Export(Request[None]):
     target: Path
     traced: Selection | None
     tumour: Selection | None
+    isBox: bool  # or else that is a drawn lesion
     identify: bool
     includeUnreliable: bool
     study: Sequence[str]

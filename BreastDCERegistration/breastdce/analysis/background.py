@@ -23,7 +23,8 @@ FAT_MM = 12.0
 LEAST_CONTRAST = 1.8  # between fat and gland
 VOTE_MM, LEAST_VOTE_ML, FEWEST_VOTES = 12.0, 0.15, 8
 LEAST_SPREAD_MM = 55.0  # anything smaller is a mass, and no background
-HIGHEST_CEILING = 1.1  # what enhances more is always listed
+HIGHEST_CEILING, MOST_TAKEN_OFF = 1.0, 0.8  # what enhances much more is always listed
+MARKED = 0.5
 DRIFT_MM, MOST_DRIFT = 7.0, 1.5  # the second is in units of the fat's own signal
 DARK_FAT = 0.5  # of the gland's signal. Where fat is brighter, a lesion could pass for it.
 
@@ -108,10 +109,12 @@ def gland_uptake(rise: np.ndarray, water: np.ndarray, signal: np.ndarray, blocks
     ratio, counts = rise / signal, np.bincount(blocks)[1:]
     means, squares, rises, waters = (np.bincount(blocks, each)[1:] / counts for each in (ratio, ratio**2, rise, water))
     spreads = np.sqrt(np.maximum(squares - means**2, 0))
-    typical = max(float(np.median(means)), 0)
+    calm, typical = np.percentile(means, [15, 50]).clip(0).tolist()
+    if typical > MARKED and calm < typical / 4:  # so much spared gland shows that the rest is a large tumour
+        return Uptake(calm, calm, calm)
     median, high = np.percentile(means + spreads, [50, 80]).clip(0).tolist()
     ceiling = min(high, 2 * median + 0.15, HIGHEST_CEILING)
-    of_water = float(np.clip(np.median(rises / np.maximum(waters, 1e-20)), 0, 1.2 * ceiling))
+    of_water = float(np.clip(np.median(rises / np.maximum(waters, 1e-20)), 0, min(1.2 * ceiling, MOST_TAKEN_OFF)))
     return Uptake(typical, of_water, ceiling)
 
 

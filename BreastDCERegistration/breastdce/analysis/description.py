@@ -10,7 +10,7 @@ from breastdce.analysis.kinetics import DELAYED_TYPES, CurveType, Signals, curve
 from breastdce.analysis.outlining import Outline
 from breastdce.analysis.place import Locator
 from breastdce.analysis.size import axes_mm, surface_mm
-from breastdce.analysis.time_curves import Curve
+from breastdce.analysis.time_curves import Curve, without_skipped
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import side_at
 from breastdce.analysis.tumour import block_sums
@@ -29,6 +29,7 @@ COARSEST_MM = 3.5
 COARSE = f"the voxels are over {COARSEST_MM:g} mm wide"
 NO_GEOMETRY = "the files hold no voxel size"
 CUT = "it reaches the edge of the field of view, and may be larger"
+NO_WASH_IN = "it does not enhance, or a frame of its wash-in is unreliable or has no data"
 NO_BASELINE = "the exam has no usable pre-contrast phase"
 
 
@@ -111,8 +112,11 @@ class Describer:
             CurveType.NO_DATA: "it has no data in a phase",
             CurveType.NONE: timing.no_late if timing.late is None else "it does not enhance",
         }
-        rates = wash_in(np.array(curve.signal, float), timing) if timing.is_ultrafast else (np.nan, np.nan)
-        time_s, slope = (None if np.isnan(each) else float(each) for each in rates)
+        withheld, time_s, slope = {"curve_type": causes[kind]} if kind in causes else {}, None, None
+        if timing.is_ultrafast:
+            rates = np.array(wash_in(without_skipped(np.array(curve.signal), timing), timing))
+            time_s, slope = (None, None) if np.isnan(rates).any() else rates.tolist()
+            withheld |= {} if slope else {"time_to_enhancement_s, max_slope_percent_s": NO_WASH_IN}
         return replace(
             region,
             peak_percent=_peak_percent(part, outline.voxels.mask),
@@ -121,7 +125,7 @@ class Describer:
             initial_percent=curve.initial_percent(timing),
             time_to_enhancement_s=time_s,
             max_slope_percent_s=slope,
-            withheld=region.withheld | ({"curve_type": causes[kind]} if kind in causes else {}),
+            withheld=region.withheld | withheld,
         )
 
     def _local_motion(self, indices: np.ndarray) -> tuple[float, float]:

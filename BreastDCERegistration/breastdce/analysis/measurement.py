@@ -16,7 +16,7 @@ from breastdce.analysis.regions import find_regions
 from breastdce.analysis.selection import Selection
 from breastdce.analysis.size import axes_mm, corners_of
 from breastdce.analysis.time_curves import Curve, mean_curve, voxel_curves
-from breastdce.analysis.timing import choose_phases
+from breastdce.analysis.timing import check_settings, choose_phases
 from breastdce.analysis.tumour import TumourVolume, summed, tumour_volume
 from breastdce.analysis.working import Working
 from breastdce.anatomy.finder import find_anatomy
@@ -28,23 +28,32 @@ from breastdce.settings.analysis import AnalysisSettings
 
 MOST_REGIONS, MOST_NODES = 20, 10
 
+IN_GIVEN, IN_REGION = "in the given box or segment", "in region 1 alone"
+AROUND_REGION = f"in an automatic box, {tumour_parts.MARGIN_MM:g} mm around region 1"
+
 
 class Measurer:
     def __init__(self, correction: Correction, settings: AnalysisSettings) -> None:
+        exam, grid, count = correction.exam, correction.grid, len(correction.phases)
         if correction.anatomy.breasts_only:
-            first = Pyramid(values_of(correction.exam.phases[0]), correction.grid)
-            correction = replace(correction, anatomy=find_anatomy(first, laterality=correction.exam.laterality))
+            anatomy = find_anatomy(Pyramid(values_of(exam.phases[0]), grid), laterality=exam.laterality)
+            correction = replace(correction, anatomy=anatomy)
         self._correction, self._settings = correction, settings
-        exam, count = correction.exam, len(correction.phases)
         self._phases = phases = PhaseReader(correction, range(count if count <= FEW_PHASES else 0))
+        check_settings(exam, settings)
         after = (phases.get(index, "after") for index in range(count))
-        protocol = (
-            settle_protocol(after, correction.grid, correction.anatomy, settings) if exam.has_baseline else Protocol()
-        )
+        protocol = settle_protocol(after, grid, correction.anatomy, settings) if exam.has_baseline else Protocol()
         duration_s = exam.sources[protocol.baselines].duration_s if exam.sources else None
-        self._timing = choose_phases(count, exam.times_s, settings, duration_s, protocol.baselines, protocol.in_heart)
-        phases.keep(self._timing.used)
+        timing = choose_phases(count, exam.times_s, settings, duration_s, protocol.baselines, protocol.in_heart)
+        self._unreliable = tuple(index for index, each in enumerate(correction.verdicts) if each.kind == "unreliable")
+        self._timing = replace(timing, skipped=tuple(index for index in self._unreliable if index not in timing.used))
         self._protocol = protocol
+        phases.keep(timing.used)
+        first, initial = (phases.get(index, "after")[0] for index in timing.phases[:2])
+        noise = phases.breast.noise(first, initial) / protocol.gain(timing.phases[1]) ** 0.5
+        self._signals = phases.kinetic(protocol, timing.phases, "after", noise)
+        self._seen = phases.kinetic(protocol, timing.phases[:2], "after").valid
+        self._describer = Describer(correction, self._signals, self._seen, self._timing, settings)
 
     def analysis(
         self,
@@ -54,87 +63,87 @@ class Measurer:
         named: Mapping[str, Selection],
         progress: Progress,
     ) -> Analysis:
-        correction, phases, timing, settings = self._correction, self._phases, self._timing, self._settings
+        correction, valid, breast = self._correction, self._signals.valid, self._phases.breast
         progress(0.2, "Finding enhancing regions")
-        first, initial = (phases.get(index, "after")[0] for index in timing.phases[:2])
-        noise = phases.breast.noise(first, initial) / self._protocol.gain(timing.phases[1]) ** 0.5
-        signals = phases.kinetic(self._protocol, timing.phases, "after", noise)
-        seen = phases.kinetic(self._protocol, timing.phases[:2], "after").valid
-        found, uptakes = list[Outline](), dict[str, float]()
-        if correction.exam.has_baseline and not correction.anatomy.problem:
-            search = replace(signals, valid=seen)
-            if timing.early != timing.phases[1]:
-                early = phases.get(timing.early, "after")[0] / np.float32(self._protocol.gain(timing.early))
-                search = replace(search, early=np.where(early > 0, (signals.early + early) / 2, signals.early))
-            working = Working(search, correction.grid, correction.anatomy)
-            found, uptakes = find_regions(search, working, settings), working.uptakes
-            self._protocol = replace(self._protocol, fat_suppressed=working.tissue.fat_suppressed)
-        describer = Describer(correction, signals, seen, timing, settings)
-        found = [each for each in found if each.in_breast or not describer.is_cut(each)]  # it may be a vessel
+        found, uptakes, fat_suppressed = self._search()
         listed = [each for each in found if not each.in_axilla][:MOST_REGIONS]
         listed += [each for each in found if each.in_axilla][:MOST_NODES]
-        outlines = [*listed, *(Outline.drawn(each, correction.grid) for each in drawn)]
 
         progress(0.5, "Measuring curves")
         given = tumour_parts.given_sites(boxes, drawn, omit)
         given_parts, named = self._measured(given), dict(named)
         if given_parts and (whole := summed([part.volume for part in given_parts])).volume_ml:
             named.setdefault("Tumour", whole.voxels)
-        traced, voxels = self._curves([*(each.core for each in outlines), *named.values()])
-        ranks = range(1, len(outlines) + 1)
-        described = [
-            describer.region(n - len(listed) * (n > len(listed)), outline, curve, own, drawn=n > len(listed))
-            for n, outline, curve, own in zip(ranks, outlines, traced, voxels, strict=False)
-        ]
-        regions = described[: len(listed)]
+        regions, lesions, curves = self._described(
+            listed, [Outline.drawn(each, correction.grid) for each in drawn], named
+        )
 
         in_breasts = [region for region in regions if region.site == "breast"]
-        is_marked = 100 * max(uptakes.values(), default=0) > tumour_parts.MARKED * settings.enhancement_percent
-        sites = tumour_parts.region_sites(in_breasts, correction.grid, omit, tight=is_marked)
+        tight = 100 * max(uptakes.values(), default=0) > tumour_parts.MARKED * self._settings.enhancement_percent
+        sites = tumour_parts.region_sites(in_breasts, correction.grid, omit, tight=tight)
         parts = self._measured(sites)
-        if given:
-            tumour, place = self._compared(given, given_parts), "in the given box or segment"
-        else:
-            tumour = self._compared(sites[:1], parts[:1])
-            place = (
-                "in region 1 alone"
-                if is_marked
-                else f"in an automatic box, {tumour_parts.MARGIN_MM:g} mm around region 1"
-            )
-        no_data_ml = 0.0 if signals.valid is None else phases.breast.volume_ml(~signals.valid[phases.breast.box])
-        breasts = tuple(
-            BreastSummary(
-                stated(side),
-                100 * uptakes[side] if side in uptakes else None,
-                _extent_mm(
-                    describer, [(r, o) for r, o in zip(in_breasts, listed, strict=False) if r.side == stated(side)]
-                ),
-            )
-            for side in correction.breast.sides
-        )
-        warnings = warnings_of(self._protocol, timing, breasts)
+        tumour = self._compared(given, given_parts) if given else self._compared(sites[:1], parts[:1])
+        breasts = tuple(self._summary(side, uptakes.get(side), in_breasts, listed) for side in correction.breast.sides)
+        no_data_ml = 0.0 if valid is None else breast.volume_ml(~valid[breast.box])
+        warnings = warnings_of(self._protocol, self._timing, breasts)
         return Analysis(
-            settings=settings,
-            timing=timing,
-            noise=noise,
-            regions=tuple(regions),
+            settings=self._settings,
+            timing=self._timing,
+            noise=self._signals.noise,
+            regions=regions,
             unlisted_regions=len(found) - len(listed),
             no_data_ml=no_data_ml,
             tumour=tumour,
-            tumour_place=place if tumour else "",
-            curves=dict(zip(named, traced[len(outlines) :], strict=True)),
-            unreliable=tuple(
-                index for index, verdict in enumerate(correction.verdicts) if verdict.kind == "unreliable"
-            ),
+            tumour_place="" if not tumour else IN_GIVEN if given else IN_REGION if tight else AROUND_REGION,
+            curves=curves,
+            unreliable=self._unreliable,
             has_baseline=correction.exam.has_baseline,
-            notes=(*warnings, *notes_of(correction, timing, no_data_ml)),
+            notes=(*warnings, *notes_of(correction, self._timing, no_data_ml)),
             no_outline=correction.anatomy.problem,
-            protocol=self._protocol,
-            drawn=tuple(described[len(listed) :]),
+            protocol=replace(self._protocol, fat_suppressed=fat_suppressed),
+            drawn=lesions,
             breasts=breasts,
             tumour_parts=(*given_parts, *parts, *(tumour_parts.by_breast(in_breasts, parts) if parts else ())),
             warnings=tuple(warnings),
         )
+
+    def _search(self) -> tuple[list[Outline], dict[str, float], bool | None]:
+        """The regions, the gland's uptake by side, and whether fat is suppressed."""
+        correction, timing, signals = self._correction, self._timing, replace(self._signals, valid=self._seen)
+        if not correction.exam.has_baseline or correction.anatomy.problem:
+            return [], {}, None
+        if (
+            timing.early != timing.phases[1]
+        ):  # a slow lesion shows better later, and a fast one against the gland sooner
+            early = self._phases.get(timing.early, "after")[0] / np.float32(self._protocol.gain(timing.early))
+            signals = replace(signals, early=np.where(early > 0, (signals.early + early) / 2, signals.early))
+        working = Working(signals, correction.grid, correction.anatomy)
+        found = find_regions(signals, working, self._settings)
+        found = [each for each in found if each.in_breast or not self._describer.is_cut(each)]  # it may be a vessel
+        return found, working.uptakes, working.tissue.fat_suppressed
+
+    def _described(
+        self, found: list[Outline], drawn: list[Outline], named: Mapping[str, Selection]
+    ) -> tuple[tuple[Region, ...], tuple[Region, ...], dict[str, Compared[Curve]]]:
+        """All in one pass over the phases."""
+        traced = zip(*self._curves([*(each.core for each in found + drawn), *named.values()]), strict=True)
+        regions, lesions = (
+            tuple(
+                self._describer.region(rank, each, *next(traced), drawn=group is drawn)
+                for rank, each in enumerate(group, 1)
+            )
+            for group in (found, drawn)
+        )
+        return regions, lesions, {name: next(traced)[0] for name in named}
+
+    def _summary(
+        self, side: str, uptake: float | None, regions: list[Region], outlines: list[Outline]
+    ) -> BreastSummary:
+        own, extent_mm = [region for region in regions if region.side == stated(side)], None
+        if own and all(region.axes_mm for region in own):
+            points_mm = np.concatenate([self._describer.surface_mm(outlines[region.rank - 1]) for region in own])
+            extent_mm = axes_mm(corners_of(points_mm, self._correction.grid))[0]
+        return BreastSummary(stated(side), None if uptake is None else 100 * uptake, extent_mm)
 
     def _curves(self, places: list[Selection]) -> tuple[list[Compared[Curve]], list[np.ndarray]]:
         """And each place's voxels after correction."""
@@ -162,10 +171,3 @@ class Measurer:
         signals = self._phases.kinetic(self._protocol, self._timing.trial_phases, "before")
         before = [tumour_volume(signals, self._correction.grid, site.within, self._settings) for site in sites]
         return Compared(summed(before), summed([part.volume for part in parts]))
-
-
-def _extent_mm(describer: Describer, regions: Sequence[tuple[Region, Outline]]) -> float | None:
-    if not regions or any(region.axes_mm is None for region, _ in regions):
-        return None
-    points_mm = np.concatenate([describer.surface_mm(outline) for _, outline in regions])
-    return axes_mm(corners_of(points_mm, describer.correction.grid))[0]

@@ -11,11 +11,12 @@ from breastdce.analysis.tissue import refined
 from breastdce.analysis.working import Working
 from breastdce.anatomy.region import AXILLAE, Part
 from breastdce.image.grid import Grid
-from breastdce.image.neighbours import nearest
+from breastdce.image.neighbours import local_maximum, nearest
 from breastdce.image.separable import blurred
 
 CLEAR_SIGMAS, SMOOTHING_MM = 6.0, 0.8  # a fainter region is blurred before it is outlined
 STALK_MM = 1.3  # the sigma of a blur that a vessel does not survive
+ROOT_MM, SPARE_MM = 3.0, 0.3
 CORE = 0.75  # of the typical excess
 
 
@@ -24,7 +25,7 @@ class Outline:
     voxels: Selection  # those that it fills by half or more
     core: Selection  # those that it fills well, which give its curve
     box: Box
-    filled: np.ndarray  # the share of each voxel in the box that it fills
+    filled: np.ndarray  # the share of each voxel in the box that its body fills
     volume_ml: float
     uptake: float = 0.0
     in_axilla: bool = False
@@ -68,12 +69,26 @@ def outlined(piece: Selection, signals: Signals, working: Working) -> Outline | 
         Selection.trimmed(box, mask, "region"),
         Selection.trimmed(box, core, "region"),
         box,
-        np.where(mask, smooth / level, np.clip(smooth / level, 0, 0.49) * reach),
+        np.where(
+            _without_roots(mask, ~near & (2 * smooth >= level), grid),
+            smooth / level,
+            np.clip(smooth / level, 0, 0.49) * reach,
+        ),
         float(inside.sum() + shares.sum(dtype=float)) * grid.voxel_ml,
         float(excess[mask].sum(dtype=float)),
         bool(np.isin(piece.of(working.labels), list(AXILLAE.values())).mean() > 0.5),
         bool(piece.of(working.breasts).mean() > 0.9),
     )
+
+
+def _without_roots(mask: np.ndarray, beyond: np.ndarray, grid: Grid) -> np.ndarray:
+    """A part too thin for a small ball, which leads on to uptake `beyond` the region, is the root of a vessel."""
+    deep = [(int(count > 1),) * 2 for count in mask.shape]
+    depth_mm = ndimage.distance_transform_edt(np.pad(ndimage.binary_fill_holes(mask), deep), grid.spacing_mm)
+    radius_mm = min(ROOT_MM, 0.6 * depth_mm.max())
+    reached = ndimage.distance_transform_edt(depth_mm < radius_mm, grid.spacing_mm) <= radius_mm + SPARE_MM
+    thin = mask & ~reached[tuple(slice(1, -1) if pad else slice(None) for pad, _ in deep)]
+    return mask & ~ndimage.binary_propagation(thin & local_maximum(beyond, (2, 2, 2)), mask=thin)
 
 
 def _without_stalks(mask: np.ndarray, grid: Grid) -> np.ndarray:

@@ -15,7 +15,6 @@ from scipy import ndimage
 from breastdce.analysis.kinetics import Signals
 from breastdce.analysis.selection import Box
 from breastdce.anatomy.region import Anatomy, Part
-from breastdce.errors import SettingsError
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM
 from breastdce.image.neighbours import local_maximum, nearest
@@ -81,8 +80,6 @@ def settle_protocol(
         in_chest.append(float(level[chest].mean()) if chest.any() else 0.0)
         if valid is not None:
             seen &= ~local_maximum(~nearest(valid, grid, coarse), (2, 2, 2))[inner]
-    if settings.baselines >= len(sharp):
-        raise SettingsError(f"The exam has {len(sharp)} phases, so at most {len(sharp) - 1} come before the contrast.")
     seen &= smooth[0] > 0
     in_wall = wall[inner][seen]
     if in_wall.all():

@@ -26,6 +26,7 @@ NEAR_MM = 3.0
 LEAST_EXCESS = 0.3  # over the background, as a fraction of the signal
 ABOVE_GLAND = (1.1, 0.1)  # and the rise, against that of the brightest normal gland: a factor and a margin
 ABOVE_STEADY = (1.4, 0.6)  # a steady rise must exceed so many times the gland's, by so much of the least rise
+ALWAYS_LISTED = 1.15
 LEAST_KEPT = 0.2  # of the early rise, in the late phase. A ghost of the heart comes and goes.
 SKIN_MM = 3.5
 LEAST_BEFORE_WALL = 1 / 3
@@ -153,7 +154,8 @@ class _Search:
             if late[0] - pre.mean() < LEAST_KEPT * (early - pre.mean()):
                 return False
             if late[0] > STEADY * early:
-                least = max(least, ABOVE_STEADY[0] * core.of(working.typical).max() + ABOVE_STEADY[1] * least)
+                above = ABOVE_STEADY[0] * core.of(working.typical).max() + ABOVE_STEADY[1] * least
+                least = max(least, min(above, ALWAYS_LISTED))
         darkest = np.minimum(core.of(working.tissue.fat.values), core.of(working.tissue.gland.values))
         if (
             pre.mean() < darkest.mean() / 2

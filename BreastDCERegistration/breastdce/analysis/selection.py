@@ -105,6 +105,10 @@ class Selection:
         mask[tuple(map(slice, first, last))] = self.mask[tuple(map(slice, first - offsets, last - offsets))]
         return mask
 
+    def corners_lps(self, grid: Grid) -> np.ndarray:
+        """Two opposite ones of its box."""
+        return grid.index_to_lps(np.array([(part.start - 0.5, part.stop - 0.5) for part in self.box]).T)
+
     def indices(self) -> np.ndarray:
         """`(voxels, 3)`, in the order of `of`."""
         return np.argwhere(self.mask) + self.corner

@@ -48,7 +48,7 @@ class Curve:
         turn = self.turn(timing, settings)
         if (self.enhancement_percent[turn] or 0) < LEAST_RISE_PERCENT:
             return CurveType.NONE
-        signal = pooled(np.array(self.signal, float), timing)
+        signal = pooled(np.array(self.signal), timing)
         return CurveType(int(delayed_type(np.array(self.baseline), signal[turn], signal[timing.late], settings)))
 
     def turn(self, timing: Timing, settings: AnalysisSettings) -> int:
@@ -56,7 +56,7 @@ class Curve:
         index, late = timing.phases[1], timing.late
         if late is None or settings.early_phase:
             return index
-        signal = pooled(np.array(self.signal, float), timing)
+        signal = pooled(np.array(self.signal), timing)
         peak = timing.baselines + int(np.nanargmax(signal[timing.baselines : late]))
         if delayed_type(np.array(self.baseline), signal[peak], signal[late], settings) == CurveType.WASHOUT:
             return peak
@@ -71,8 +71,8 @@ class Curve:
 
     def initial_percent(self, timing: Timing) -> float | None:
         """The highest enhancement up to BI-RADS's initial phase."""
-        percents = self.enhancement_percent[timing.baselines : timing.phases[1] + 1]
-        return max((each for each in percents if each is not None), default=None)
+        percents = without_skipped(np.array(self.enhancement_percent), timing)[timing.baselines : timing.phases[1] + 1]
+        return max(percents[~np.isnan(percents)].tolist(), default=None)
 
 
 def initial_class(percent: float) -> str:
@@ -80,12 +80,19 @@ def initial_class(percent: float) -> str:
 
 
 def pooled(signal: np.ndarray, timing: Timing) -> np.ndarray:
-    """`[phase, ...]`, with each phase after contrast averaged with those that lie seconds from it."""
+    """`[phase, ...]`, with NaN for a skipped phase. Frames after contrast are averaged with those seconds from them."""
+    signal = without_skipped(signal, timing)
     if not timing.is_ultrafast:
         return signal
     at_s, is_after = np.array(timing.since_injection_s), np.arange(len(signal)) >= timing.baselines
-    groups = (is_after & (np.abs(at_s - now_s) <= POOLED_S) for now_s in at_s[is_after])
-    return np.array([*signal[~is_after], *(signal[group].mean(0) for group in groups)])
+    groups = (np.ma.masked_invalid(signal[is_after & (np.abs(at_s - now_s) <= POOLED_S)]) for now_s in at_s[is_after])
+    return np.array([*signal[~is_after], *(np.ma.filled(group.mean(0), np.nan) for group in groups)])
+
+
+def without_skipped(signal: np.ndarray, timing: Timing) -> np.ndarray:
+    signal = np.array(signal, float)
+    signal[list(timing.skipped)] = np.nan
+    return signal
 
 
 def curves(

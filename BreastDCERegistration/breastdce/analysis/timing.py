@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breastdce.errors import SettingsError
+from breastdce.exam import Exam
 from breastdce.settings.analysis import AnalysisSettings
 
 EARLY_S, LATE_S = 150, 450  # of the I-SPY trials
@@ -29,6 +30,7 @@ class Timing:
     baselines: int = 1
     since_injection_s: tuple[float, ...] | None = None  # of each phase's middle; a baseline is drawn at 0 or before
     is_ultrafast: bool = False
+    skipped: tuple[int, ...] = ()  # unreliable phases that no figure needs, and so none may use
 
     @property
     def phases(self) -> list[int]:
@@ -69,6 +71,8 @@ def choose_phases(
     an ultrafast series. Without `duration_s`, a phase is taken to last as long as the shortest step after contrast.
     """
     early, late, first, last = settings.early_phase, settings.late_phase, baselines, count - 1
+    if first > last:
+        raise SettingsError(f"The exam has {count} phases, so at most {last} come before the contrast.")
     if max(early, late) > last or any(0 < asked < first for asked in (early, late)):
         raise SettingsError(f"Choose an early and a late phase from {first} to {last}, the phases after contrast.")
     if late and late <= max(early, first):
@@ -89,6 +93,11 @@ def choose_phases(
         since_s[:first] -= min(since_s[first - 1], 0) if is_ultrafast else since_s[first - 1]
         timing = replace(_timed(since_s, first, early, late), is_ultrafast=is_ultrafast)
     return replace(timing, baselines=first, reason="set by the user" if early or late else timing.reason)
+
+
+def check_settings(exam: Exam, settings: AnalysisSettings) -> None:
+    """Refuse what is impossible whatever the images show."""
+    choose_phases(len(exam.phases), exam.times_s, settings, baselines=settings.baselines or 1)
 
 
 def _untimed(first: int, last: int, early: int, late: int) -> Timing:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from breastdce.analysis.findings import Region, TumourPart
 from breastdce.analysis.kinetics import Signals
 from breastdce.analysis.selection import Selection, widened
@@ -47,8 +45,7 @@ def region_sites(regions: Sequence[Region], grid: Grid, omit: Sequence[Selection
 
 def measured(sites: Sequence[Site], signals: Signals, grid: Grid, settings: AnalysisSettings) -> list[TumourPart]:
     def corners_lps(site: Site) -> tuple[tuple[float, ...], ...]:
-        ends = np.array([(part.start - 0.5, part.stop - 0.5) for part in site.within.box]).T
-        return tuple(map(tuple, grid.index_to_lps(ends).round(1).tolist())) if site.is_box else ()
+        return tuple(map(tuple, site.within.corners_lps(grid).round(1).tolist())) if site.is_box else ()
 
     return [
         TumourPart(site.name, tumour_volume(signals, grid, site.within, settings), corners_lps(site)) for site in sites
