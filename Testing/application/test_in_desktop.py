@@ -72,3 +72,7 @@ def test_a_saved_scene_reopens_without_the_patients_identity_and_still_exports(t
 
 def test_the_self_test_passes_and_every_view_of_its_result_is_drawn(tmp_path):
     run(tmp_path, "scenarios.self_test")
+
+
+def test_the_users_own_lesion_and_outline_are_used(tmp_path, phantom_study):
+    run(tmp_path, "scenarios.own_segments", phantom_study[0])

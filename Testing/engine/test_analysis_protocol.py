@@ -178,3 +178,10 @@ def test_an_unreliable_phase_that_no_figure_needs_makes_no_peak():
     found = analyse(corrected(exam, unreliable=[3]))
     assert (found.regions[0].curve_type, found.kinetics_unreliable) == ("plateau", False)
     assert analyse(corrected(exam)).regions[0].curve_type == "washout"
+
+
+def test_a_lesion_in_the_midline_has_no_side():
+    exam = block_exam()
+    middle = [corrected(exam).grid.image(np.roll(sitk.GetArrayFromImage(phase), -22, 2)) for phase in exam.phases]
+    (region,) = analyse(corrected(replace(exam, phases=middle))).regions
+    assert (region.side, region.withheld["side"]) == (None, "it lies in the midline")

@@ -6,6 +6,7 @@ is left over is a lesion, a vessel or skin.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,6 +71,13 @@ class Uptake(NamedTuple):
     typical: float
     of_water: float  # against the part of the signal that is not fat's
     ceiling: float  # of the brightest
+    calm: float  # of the least enhancing
+
+    def without_tumour(self, others: Sequence[Uptake]) -> Uptake:
+        """Marked uptake that spares much of the gland, and that no other breast shares, is a large tumour's."""
+        is_shared = any(other.typical > self.typical / 2 for other in others)
+        is_tumour = self.typical > MARKED and self.calm < self.typical / 4 and not is_shared
+        return Uptake(*[self.calm] * 4) if is_tumour else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +118,10 @@ def gland_uptake(rise: np.ndarray, water: np.ndarray, signal: np.ndarray, blocks
     means, squares, rises, waters = (np.bincount(blocks, each)[1:] / counts for each in (ratio, ratio**2, rise, water))
     spreads = np.sqrt(np.maximum(squares - means**2, 0))
     calm, typical = np.percentile(means, [15, 50]).clip(0).tolist()
-    if typical > MARKED and calm < typical / 4:  # so much spared gland shows that the rest is a large tumour
-        return Uptake(calm, calm, calm)
     median, high = np.percentile(means + spreads, [50, 80]).clip(0).tolist()
     ceiling = min(high, 2 * median + 0.15, HIGHEST_CEILING)
     of_water = float(np.clip(np.median(rises / np.maximum(waters, 1e-20)), 0, min(1.2 * ceiling, MOST_TAKEN_OFF)))
-    return Uptake(typical, of_water, ceiling)
+    return Uptake(typical, of_water, ceiling, calm)
 
 
 def fat_drift(rise: np.ndarray, is_fat: np.ndarray, tissue: Tissue) -> Map:

@@ -24,9 +24,10 @@ from breastdce.settings.analysis import AnalysisSettings
 MOTION_SAMPLES = 16  # voxels of a region; the motion is smooth
 CUT_SHARE = 0.5  # of its widest cross-section, where it meets the edge of the data
 
-COARSEST_MM = 3.5
+COARSEST_MM, MIDLINE_MM = 3.5, 6.0
 
 COARSE = f"the voxels are over {COARSEST_MM:g} mm wide"
+MIDLINE, NO_SIDE = "it lies in the midline", "neither the header nor the anatomy shows it"
 NO_GEOMETRY = "the files hold no voxel size"
 CUT = "it reaches the edge of the field of view, and may be larger"
 NO_WASH_IN = "it does not enhance, or a frame of its wash-in is unreliable or has no data"
@@ -47,7 +48,7 @@ class Describer:
         points_lps = grid.index_to_lps(indices)
         centre_lps = points_lps[np.linalg.norm(points_lps - points_lps.mean(0), axis=1).argmin()]
         in_axilla = outline.in_axilla or (drawn and self._lies_in_axilla(outline))
-        side = side_at(correction.anatomy.breasts_and_axillae, centre_lps)
+        side = side_at(correction.anatomy.breasts_and_axillae, centre_lps, MIDLINE_MM)
         region = Region(
             rank,
             side,
@@ -60,7 +61,7 @@ class Describer:
             outline.voxels,
             curve,
             site="axilla" if in_axilla else "breast",
-            withheld={} if side else {"side": "neither the header nor the anatomy shows it"},
+            withheld={} if side else {"side": MIDLINE if correction.anatomy.has_sides else NO_SIDE},
         )
         return self._with_kinetics(self._with_size(region, outline, drawn), outline, voxels)
 

@@ -17,6 +17,7 @@ from breastdce.image.separable import blurred
 CLEAR_SIGMAS, SMOOTHING_MM = 6.0, 0.8  # a fainter region is blurred before it is outlined
 STALK_MM = 1.3  # the sigma of a blur that a vessel does not survive
 ROOT_MM, SPARE_MM = 3.0, 0.3
+LARGEST_ROOT_ML = 0.15
 CORE = 0.75  # of the typical excess
 
 
@@ -88,7 +89,10 @@ def _without_roots(mask: np.ndarray, beyond: np.ndarray, grid: Grid) -> np.ndarr
     radius_mm = min(ROOT_MM, 0.6 * depth_mm.max())
     reached = ndimage.distance_transform_edt(depth_mm < radius_mm, grid.spacing_mm) <= radius_mm + SPARE_MM
     thin = mask & ~reached[tuple(slice(1, -1) if pad else slice(None) for pad, _ in deep)]
-    return mask & ~ndimage.binary_propagation(thin & local_maximum(beyond, (2, 2, 2)), mask=thin)
+    parts, _ = ndimage.label(thin)
+    is_root = np.bincount(parts.ravel(), local_maximum(beyond, (2, 2, 2)).ravel()) > 0
+    is_root &= np.bincount(parts.ravel()) * grid.voxel_ml < LARGEST_ROOT_ML
+    return mask & ~(thin & is_root[parts])
 
 
 def _without_stalks(mask: np.ndarray, grid: Grid) -> np.ndarray:

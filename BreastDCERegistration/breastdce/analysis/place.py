@@ -32,7 +32,8 @@ class Locator:
         }
         nipple_lps = self._anatomy.nipples_lps.get(side or UNKNOWN_SIDE)
         if in_axilla or nipple_lps is None:
-            cause = {} if in_axilla else {"quadrant, clock, depth, nipple_mm": "the nipple is not in view"}
+            why = "the side is not known" if self._anatomy.has_sides and not side else "the nipple is not in view"
+            cause = {} if in_axilla else {"quadrant, clock, depth, nipple_mm": why}
             return Place(skin_mm=skin_mm, wall_mm=wall_mm), withheld | cause
         leftwards, backwards, upwards = (points_lps.mean(0) - nipple_lps).tolist()
         quadrant, clock, depth = None, None, None

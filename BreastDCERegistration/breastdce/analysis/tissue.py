@@ -71,15 +71,16 @@ class Breast:
         return max(noise_of(after - before, inside), LEAST_NOISE * self.bright(pre))
 
 
-def side_at(region: BreastRegion, point_lps: np.ndarray) -> str | None:
-    """The breast that a point lies in, or nearest to; None if its side is not known."""
+def side_at(region: BreastRegion, point_lps: np.ndarray, margin_mm: float = 0.0) -> str | None:
+    """The breast that a point lies in, or is nearer to by `margin_mm`; None if its side is not known."""
 
-    def distance_mm2(side: str) -> float:
+    def distance_mm(side: str) -> float:
         grid, inside = region.sides[side].grid, region.sides[side].values
         offsets_mm = (2 * np.argwhere(inside[::2, ::2, ::2]) - grid.lps_to_index(point_lps)) * grid.spacing_mm
-        return float((offsets_mm**2).sum(1).min(initial=np.inf))
+        return float(np.sqrt((offsets_mm**2).sum(1).min(initial=np.inf)))
 
-    return stated(min(region.sides, key=distance_mm2))
+    (near_mm, side), *others = sorted((distance_mm(side), side) for side in region.sides)
+    return None if others and others[0][0] - near_mm < margin_mm else stated(side)
 
 
 def noise_of(subtraction: np.ndarray, inside: np.ndarray) -> float:

@@ -66,10 +66,13 @@ class Working:
         for post in self.posts:
             drift, uptake = fat_drift(post - pre, is_fat, self.tissue), np.zeros(grid.shape, np.float32)
             rise = post - pre - drift.values * (1 - share)
-            for side, (voxels, blocks) in voters.items():
-                if blocks is None:
-                    continue
-                found = gland_uptake(rise[voxels], water[voxels], self.signal[voxels], blocks)
+            measured = {
+                side: gland_uptake(rise[voxels], water[voxels], self.signal[voxels], blocks)
+                for side, (voxels, blocks) in voters.items()
+                if blocks is not None
+            }
+            for side, own in measured.items():
+                found = own.without_tumour([other for other in measured.values() if other is not own])
                 around = local_maximum(sides[side], (2, 2, 2))
                 if post is early and found.typical < MOST_UPTAKE:
                     self.uptakes[side] = self.typical[around] = found.typical

@@ -134,6 +134,42 @@ def aiming(study):
         screen.assert_tidy(panel)
 
 
+def segment_of(mask, grid, name):
+    from BreastDCERegistrationLib.Scene import Nodes
+
+    labels = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
+    Nodes.fill(labels, mask.astype(np.uint8), grid)
+    segments = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(labels, segments)
+    slicer.mrmlScene.RemoveNode(labels)
+    return segments
+
+
+def own_segments(study):
+    """A lesion drawn on an uncorrected phase, and then an outline of one breast alone."""
+    panel, outputs = corrected(study)
+    ui, grid, region = panel.ui, outputs.correction.grid, outputs.analysis.regions[0]
+    user.click_row(ui.regionTable, 0)
+    assert ui.regionLabel.text.startswith(f"{region.side.capitalize()} breast, upper outer quadrant")
+    around = region.voxels.grown(grid, 8).on(tuple(slice(0, count) for count in grid.shape))
+    drawn = around & (outputs.values("Before", 2) > 0.75 * region.curve.after.signal[2])
+    ui.placeSelector.setCurrentNode(segment_of(drawn, grid, "Lesion"))
+    user.settle(panel)
+    uncarried = panel.state.measurement.curves["After"].signal[2]
+    user.choose(ui.drawnOnBox, "phase 2")
+    user.settle(panel)
+    assert panel.state.measurement.curves["After"].signal[2] > 1.03 * uncarried
+    screen.assert_tidy(panel)
+
+    user.expand(ui.examSection)
+    user.expand(ui.advancedSection)
+    ui.outlineSelector.setCurrentNode(
+        segment_of(outputs.correction.breast.sides["right"].on(grid) > 0.5, grid, "Right")
+    )
+    user.wait()
+    assert list(user.apply(panel).correction.breast.sides) == ["right"]
+
+
 def saved_scene(study, secrets):
     panel, outputs = corrected(study)
     centre_lps = outputs.analysis.regions[0].centre_lps

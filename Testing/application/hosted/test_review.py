@@ -270,6 +270,7 @@ def test_a_box_or_a_segment_gives_the_tumour_volume_that_is_exported(panel, tmp_
     for folder in ("BreastDCE tables", "BreastDCE results/tables"):
         rows = list(csv.DictReader((tmp_path / folder / "tumour_volume.csv").read_text("utf-8-sig").splitlines()))
         assert float(rows[1]["volume_ml"]) == pytest.approx(volume.volume_ml, abs=1e-4)
+        assert rows[1]["corner_1_l_mm"] and not (tmp_path / folder / "drawn_lesions.csv").exists()
 
 
 def test_typed_times_and_thresholds_reach_curves_and_maps(panel):
