@@ -185,3 +185,8 @@ def test_a_lesion_in_the_midline_has_no_side():
     middle = [corrected(exam).grid.image(np.roll(sitk.GetArrayFromImage(phase), -22, 2)) for phase in exam.phases]
     (region,) = analyse(corrected(replace(exam, phases=middle))).regions
     assert (region.side, region.withheld["side"]) == (None, "it lies in the midline")
+
+
+def test_the_demo_lists_its_three_lesions_and_no_vein():
+    found = analyse(breastdce.correct(make_phantom().exam))
+    assert [region.curve_type for region in found.regions] == ["washout", "plateau", "persistent"]

@@ -27,6 +27,7 @@ from breastdce.progress import Progress
 from breastdce.settings.analysis import AnalysisSettings
 
 MOST_REGIONS, MOST_NODES = 20, 10
+LEAST_CUT_ML = 0.35
 
 IN_GIVEN, IN_REGION = "in the given box or segment", "in region 1 alone"
 AROUND_REGION = f"in an automatic box, {tumour_parts.MARGIN_MM:g} mm around region 1"
@@ -119,7 +120,8 @@ class Measurer:
             signals = replace(signals, early=np.where(early > 0, (signals.early + early) / 2, signals.early))
         working = Working(signals, correction.grid, correction.anatomy)
         found = find_regions(signals, working, self._settings)
-        found = [each for each in found if each.in_breast or not self._describer.is_cut(each)]  # it may be a vessel
+        is_cut = self._describer.is_cut  # what the field's edge cuts may be the end of a vessel
+        found = [each for each in found if (each.in_breast and each.volume_ml > LEAST_CUT_ML) or not is_cut(each)]
         return found, working.uptakes, working.tissue.fat_suppressed
 
     def _described(

@@ -27,6 +27,8 @@ LEAST_EXCESS = 0.3  # over the background, as a fraction of the signal
 ABOVE_GLAND = (1.1, 0.1)  # and the rise, against that of the brightest normal gland: a factor and a margin
 ABOVE_STEADY = (1.4, 0.6)  # a steady rise must exceed so many times the gland's, by so much of the least rise
 ALWAYS_LISTED = 1.15
+FOCUS_ML, CLEAR_FOCUS = 0.1, 1.3  # noise and gland make many faint specks, so one must rise so much more
+FEWEST_VOXELS = 6  # fewer have no shape by which to tell them from a bend in a vein
 LEAST_KEPT = 0.2  # of the early rise, in the late phase. A ghost of the heart comes and goes.
 SKIN_MM = 3.5
 LEAST_BEFORE_WALL = 1 / 3
@@ -47,7 +49,7 @@ def find_regions(signals: Signals, working: Working, settings: AnalysisSettings)
     pieces = (mass for part in parted for mass in search.masses(part))
     outlines = [outlined(piece, signals, working) for piece in pieces if search.is_lesion(piece)]
     fewest = 0.8 * _fewest_voxels(working.field.grid, settings.region_width_mm)  # less if it falls badly among voxels
-    wide = [each for each in outlines if each and each.voxels.mask.sum() >= fewest]
+    wide = [each for each in outlines if each and each.voxels.mask.sum() >= max(fewest, FEWEST_VOXELS)]
     return sorted(wide, key=lambda each: (each.in_axilla, -each.uptake))
 
 
@@ -156,6 +158,8 @@ class _Search:
             if late[0] > STEADY * early:
                 above = ABOVE_STEADY[0] * core.of(working.typical).max() + ABOVE_STEADY[1] * least
                 least = max(least, min(above, ALWAYS_LISTED))
+        if np.count_nonzero(excess) * self._grid.voxel_ml < FOCUS_ML:
+            least *= CLEAR_FOCUS
         darkest = np.minimum(core.of(working.tissue.fat.values), core.of(working.tissue.gland.values))
         if (
             pre.mean() < darkest.mean() / 2

@@ -106,7 +106,9 @@ def dropped_folder(module_file):
     assert factory.loadModules([user.MODULE])
     assert SampleData.downloadSample("Breast DCE phantom").GetName() == "Phantom 0"
     last = slicer.util.getNode("Phantom 3")
-    slicer.util.updateVolumeFromArray(last, slicer.util.arrayFromVolume(last)[::-1, :, ::-1].copy())
+    values = slicer.util.arrayFromVolume(last).copy()
+    values[:, :50, :96] = values[::-1, :50, :96].copy()  # a phase that is all strange would be left out
+    slicer.util.updateVolumeFromArray(last, values)
     panel = user.open_panel()
     outputs = user.apply(panel)
     assert screen.red(screen.view(AFTER)).sum() == 0
