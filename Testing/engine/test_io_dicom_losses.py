@@ -102,7 +102,7 @@ def test_other_files_beside_whole_phases_are_no_loss(tmp_path):
         first.with_name(name).write_bytes(b"x" * size)
     first.with_name("LATEST").symlink_to("nowhere")
     assert_known(read_exam(tmp_path))
-    assert inspect(tmp_path).skipped_files == 5
+    assert inspect(tmp_path).skipped_files == 4 + first.with_name("LATEST").is_symlink()  # Wine makes no links
 
 
 def test_stray_files_are_counted(tmp_path):

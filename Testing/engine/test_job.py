@@ -5,6 +5,7 @@ import gc
 import json
 import weakref
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -121,7 +122,7 @@ def test_reopening_says_what_is_wrong(phantom, folder, tmp_path):
     run_job(tiny().exam, tmp_path, BARE)
     for name in ("corrected/phase_01.nii", "correction.npz", "summary.json"):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1000])
-        with pytest.raises(BreastDCEError, match=f"{name} is missing or damaged"):
+        with pytest.raises(BreastDCEError, match=f"{Path(name).name} is missing or damaged"):
             read_result(tmp_path).exam.phases[1]
 
 

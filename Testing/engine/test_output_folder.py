@@ -101,6 +101,8 @@ def test_the_input_is_never_replaced(tmp_path, given):
     fill(tmp_path / "out", OLD)
     (tmp_path / "links").mkdir()
     (tmp_path / "links" / "pre.nii").symlink_to(tmp_path / "out/corrected/a.nii")
+    if given == "links" and not (tmp_path / "links" / "pre.nii").is_symlink():
+        pytest.skip("this system makes no links")
     with pytest.raises(OutputError, match="input"):
         fill(tmp_path / "out", NEW, overwrite=True, inputs=[tmp_path / given])
     assert visible(tmp_path / "out") == OLD

@@ -146,4 +146,5 @@ def _jpeg_lossless(dataset):
         writer.SetFile(reader.GetFile())
         writer.SetImage(change.GetOutput())
         assert writer.Write()
+        del reader, writer  # Windows cannot delete a file that they hold open
         return pydicom.dcmread(path)["PixelData"]
