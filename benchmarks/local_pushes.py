@@ -1,9 +1,9 @@
 """Do the verdicts notice motion that is confined to a lesion and the tissue around it?
 
-    BREASTDCE_DATA=... python benchmarks/local_pushes.py [--seeds 1 2] [--cases 15] [--method combined]
+    BREASTDCE_DATA=... python benchmarks/local_pushes.py [--seeds 2 3] [--cases 15] [--method combined]
 
 Each real anatomy is pushed at its lesion by 1 to 12 mm, within a radius of 8 to 30 mm, in a flow that keeps volume.
-The limits in breastdce/correction/quality/rules.py were set on seed 0.
+The limits in breastdce/correction/quality/rules.py were set on seeds 0 and 1.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ def pushed(folder: Path, seed: int, count: int) -> Iterator[tuple[str, list[sitk
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3])
     parser.add_argument("--cases", type=int, default=15, help="for each anatomy and seed")
     parser.add_argument("--method", choices=METHODS, default=METHODS[0])
     options = parser.parse_args()

@@ -145,7 +145,7 @@ def test_the_longest_diameter_of_any_ellipsoid(axes, seed):
 
 def test_a_size_that_cannot_be_known_is_withheld_with_its_cause(tmp_path):
     exam = block_exam()
-    cut, unplaced = replace(exam, phases=[phase[:64] for phase in exam.phases]), replace(exam, has_geometry=False)
+    cut, unplaced = replace(exam, phases=[phase[:66] for phase in exam.phases]), replace(exam, has_geometry=False)
     for given_exam, cause in ((cut, "edge of the field"), (unplaced, "no voxel size")):
         found = analyse(correction := corrected(given_exam))
         (row,) = {name: rows for name, _, rows in tables(correction, found)}["regions"]

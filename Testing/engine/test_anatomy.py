@@ -120,7 +120,7 @@ def test_breasts_that_reach_the_edge_of_the_field_leave_the_heart_out():
     phantom = make_phantom(phases=3, **BILATERAL, motion_mm=0)
     result = breastdce.correct(replace(phantom.exam, phases=[phase[:, 14:] for phase in phantom.exam.phases]))
     assert not result.anatomy.problem
-    assert max(region.volume_ml for region in analyse(result).regions) < 1.3 * phantom.lesions[0].volume_ml
+    assert max(region.voxels.mask.sum() for region in analyse(result).regions) < 1.3 * (phantom.labels == 2).sum()
 
 
 def test_the_reference_does_not_change_the_anatomy():

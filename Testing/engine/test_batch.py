@@ -224,6 +224,7 @@ def test_the_local_cluster_is_on_loopback_and_outlives_an_exam_that_kills_its_wo
     assert endings == {"waiting": "", "threads": 3}
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 def test_ctrl_c_while_the_cluster_starts_leaves_no_worker(monkeypatch):
     started, local_cluster = [], cluster.LocalCluster
 

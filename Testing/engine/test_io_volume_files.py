@@ -2,6 +2,8 @@
 
 import gzip
 import shutil
+import tempfile
+from pathlib import Path
 
 import nibabel
 import nrrd
@@ -32,7 +34,10 @@ def nifti(values=VALUES, kind=nibabel.Nifti1Image, step=1, unit="sec", **options
 def phase_files(folder, names, values=VALUES):
     for name, volume in zip(names, values, strict=True):
         (folder / name).parent.mkdir(exist_ok=True)
-        sitk.WriteImage(GRID.image(volume), folder / name, useCompression=name.endswith("2.mha"))
+        with tempfile.TemporaryDirectory() as plain:  # on Windows, ITK cannot write to every path that we read
+            path = Path(plain, "".join(["phase", *Path(name).suffixes[-2 if name.lower().endswith(".gz") else -1 :]]))
+            sitk.WriteImage(GRID.image(volume), path, useCompression=name.endswith("2.mha"))
+            shutil.copyfile(path, folder / name)
     return [folder / name for name in names]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from breastdce.errors import InputError
@@ -68,7 +69,8 @@ def check_memory(needed_bytes: float, job: str) -> None:
 
     free_bytes = psutil.virtual_memory().available
     if needed_bytes > free_bytes:
-        free_bytes += psutil.swap_memory().free
+        with suppress(RuntimeError):  # Windows cannot say if its performance counters are switched off
+            free_bytes += psutil.swap_memory().free
     share = CONTROL_GROUP / "memory.max"
     if share.exists() and (allowed := share.read_text().strip()).isdecimal():
         free_bytes = min(free_bytes, int(allowed) - psutil.Process().memory_info().rss)
