@@ -233,7 +233,8 @@ def test_what_we_write_others_read(tmp_path_factory, angles, mirrored, dtype, na
     values = np.random.default_rng(0).integers(0, 200, grid.shape).astype(dtype)
     path = tmp_path_factory.mktemp("written") / name
     write_nifti(grid.image(values), path)
-    for image in (read_image(path), sitk.ReadImage(path)):
+    plain = shutil.copy(path, path.with_name(f"plain{''.join(path.suffixes)}"))  # for ITK on Windows
+    for image in (read_image(path), sitk.ReadImage(plain)):
         assert_array_equal(sitk.GetArrayFromImage(image), values, strict=True)
         assert Grid.of(image).matches(grid)
     header = nibabel.load(path).header
