@@ -31,6 +31,7 @@ def test_the_lesion_is_listed_and_the_report_prints(real_exam, real_data, tmp_pa
     assert best.voxels.on(lesion.box)[lesion.mask].mean() > 0.8
     assert best.voxels.mask.sum() < 2 * lesion.mask.sum()
     assert best.side == "right"
+    assert max(region.voxels.mask.sum() for region in analysis.regions) == best.voxels.mask.sum()  # no drift in fat
 
     write_report(correction, analysis, tmp_path / "report.html")
     pages, pictures = printed(tmp_path / "report.html")

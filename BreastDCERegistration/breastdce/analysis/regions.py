@@ -29,6 +29,7 @@ ABOVE_STEADY = (1.4, 0.6)  # a steady rise must exceed so many times the gland's
 ALWAYS_LISTED = 1.15
 FOCUS_ML, CLEAR_FOCUS = 0.1, 1.3  # noise and gland make many faint specks, so one must rise so much more
 FEWEST_VOXELS = 6  # fewer have no shape by which to tell them from a bend in a vein
+BY_AXILLA_MM, BY_AXILLA_RATIO = 12.0, 1.8  # fat is hardly suppressed there, and drifts by over a half
 LEAST_KEPT = 0.2  # of the early rise, in the late phase. A ghost of the heart comes and goes.
 SKIN_MM = 3.5
 LEAST_BEFORE_WALL = 1 / 3
@@ -62,12 +63,16 @@ class _Search:
         least = min(LEAST_EXCESS, 0.6 * settings.initial_percent / 100)
         falls = working.posts[-1] < working.posts[0]  # which normal gland does not
         ceiling = working.ceiling * np.where(falls, np.float32(0.6), np.float32(1))
+        by_axilla = (
+            blurred(np.isin(working.labels, list(AXILLAE.values()), kind="table"), self._grid, BY_AXILLA_MM) > 0.02
+        )
         self._candidates = (
             (excess > least * working.signal)
             & (working.posts[0] - working.pre > (ABOVE_GLAND[0] * ceiling + ABOVE_GLAND[1]) * working.signal)
             & (excess > RISE_SIGMAS * working.noise)
             & (excess * 2 >= local_maximum(excess, self._near_vox))
             & local_maximum(self._before_wall, 3 * self._near_vox)
+            & (~by_axilla | (working.posts[0] > BY_AXILLA_RATIO * working.pre))
             & (working.labels != Part.INSIDE)
             & (working.depth_mm > SKIN_MM)
         )
