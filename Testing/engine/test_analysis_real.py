@@ -80,8 +80,8 @@ def test_the_maps_of_another_site_are_reproduced(real_exam, real_study):
     assert_allclose(signal_enhancement_ratio(signals).clip(0, 3)[ser > 0], ser[ser > 0], atol=6e-4)
 
 
-def test_the_real_slice_has_several_baselines_and_a_wash_in(real_data):
+def test_the_real_slice_has_several_baselines_and_a_fast_lesion(real_data):
     analysis = analyse(breastdce.correct(breastdce.read_exam(real_data / "slice" / "dce.nii.gz")))
     assert (analysis.protocol.baselines, analysis.protocol.fat_suppressed, analysis.protocol.gains) == (4, False, ())
     assert analysis.regions[0].diameter_mm == pytest.approx(38, abs=4)
-    assert 0 < analysis.regions[0].time_to_enhancement_s < 16.4
+    assert analysis.timing.is_ultrafast and analysis.regions[0].initial_percent > 150

@@ -106,7 +106,10 @@ class Selection:
         return mask
 
     def corners_lps(self, grid: Grid) -> np.ndarray:
-        """Two opposite ones of its box."""
+        """Two opposite ones of a box along the grid's axes, if it fills one, and else along the patient's."""
+        if not self.mask.all():
+            points_lps = grid.index_to_lps(self.indices())
+            return np.array([points_lps.min(0), points_lps.max(0)])
         return grid.index_to_lps(np.array([(part.start - 0.5, part.stop - 0.5) for part in self.box]).T)
 
     def indices(self) -> np.ndarray:

@@ -21,7 +21,7 @@ class Site:
 
     name: str
     within: Selection
-    is_box: bool
+    box: Selection | None  # if it is one, before anything was left out of it
 
 
 def given_sites(tumour: Sequence[Selection], drawn: Sequence[Selection], omit: Sequence[Selection]) -> list[Site]:
@@ -29,7 +29,10 @@ def given_sites(tumour: Sequence[Selection], drawn: Sequence[Selection], omit: S
     named = [(f"box {n}", each, True) for n, each in enumerate(tumour, 1)]
     named += [(f"drawn lesion {n}", each, False) for n, each in enumerate(drawn, 1)]
     places = [each for _, each, _ in named]
-    return [Site(name, each.without([*omit, *places[:n]]), is_box) for n, (name, each, is_box) in enumerate(named)]
+    return [
+        Site(name, each.without([*omit, *places[:n]]), each if is_box else None)
+        for n, (name, each, is_box) in enumerate(named)
+    ]
 
 
 def region_sites(regions: Sequence[Region], grid: Grid, omit: Sequence[Selection], *, tight: bool) -> list[Site]:
@@ -39,13 +42,13 @@ def region_sites(regions: Sequence[Region], grid: Grid, omit: Sequence[Selection
         box = Selection.whole(widened(region.voxels.box, MARGIN_MM / grid.spacing_mm, grid.shape))
         others = [core.without([region.voxels]) for core in cores[index + 1 :]]
         within = (cores[index] if tight else box).without([*omit, *others, *(site.within for site in sites)])
-        sites.append(Site(f"region {region.rank}", within, not tight))
+        sites.append(Site(f"region {region.rank}", within, None if tight else box))
     return sites
 
 
 def measured(sites: Sequence[Site], signals: Signals, grid: Grid, settings: AnalysisSettings) -> list[TumourPart]:
     def corners_lps(site: Site) -> tuple[tuple[float, ...], ...]:
-        return tuple(map(tuple, site.within.corners_lps(grid).round(1).tolist())) if site.is_box else ()
+        return tuple(map(tuple, site.box.corners_lps(grid).round(1).tolist())) if site.box else ()
 
     return [
         TumourPart(site.name, tumour_volume(signals, grid, site.within, settings), corners_lps(site)) for site in sites

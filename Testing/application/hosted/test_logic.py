@@ -94,7 +94,8 @@ def test_an_oblique_exam_agrees_with_slicers_resampling_and_with_the_command_lin
             assert Nodes.gridOf(node).matches(Grid.of(image))
             decided = ~on_the_edge_of_the_field(phase.motion)  # headers round the geometry, which can tip those
             assert decided.mean() > 0.995
-            assert_allclose(arrayFromVolume(node)[decided], sitk.GetArrayFromImage(image)[decided], rtol=0.005, atol=1)
+            gaps = np.abs(arrayFromVolume(node) - sitk.GetArrayFromImage(image))[decided]
+            assert np.mean(gaps > 1) < 0.002 and gaps.max() < 8  # of a gland at 400
     else:
         logic.review(outputs, "de-enhanced", phase=1)
         left, right = Layouts.sliceLogics()

@@ -210,7 +210,7 @@ def test_a_click_on_a_region_jumps_to_it_and_plots_its_curve_and_surface(panel):
     region = panel.state.review.outputs.analysis.regions[1]
     origin, normal = panel.state.review._plane()
     assert (origin - region.centre_lps) @ normal == pytest.approx(0, abs=1e-3)
-    assert_allclose(plotted()[1], [[0, 90, 450], region.curve.after.signal])
+    assert_allclose(plotted()[1], [[0, 180, 540], region.curve.after.signal])
     assert "not a diagnosis" in panel.ui.regionsNote.text
     user.click(panel.ui.surfaceButton)
     colour = views.pixels(Layouts.THREE_D).astype(int) @ [1, 0, -1]
@@ -279,13 +279,13 @@ def test_typed_times_and_thresholds_reach_curves_and_maps(panel):
     typed = (arrayFromVolume(shown("Label")[1]) % analysis.CurveType.NO_DATA > 0).sum()
     ui.thresholdsSection.collapsed = False
     user.type_in(ui.resultTimesEdit, "0, 2:00, 8:00")
-    next(each for each in ui.thresholdsBox.children() if each.name == "enhancement_percent").value = 100.0
+    next(each for each in ui.thresholdsBox.children() if each.name == "initial_percent").value = 100.0
     user.click(ui.updateButton)
     user.settle(panel)
     assert [row[1] for row in user.rows(ui.verdictTable)] == ["120 s", "480 s"]
     assert 0 < (arrayFromVolume(shown("Label")[1]) % analysis.CurveType.NO_DATA > 0).sum() < typed
     user.click_row(ui.regionTable, 0)
-    assert_array_equal(plotted()[0][0], [0, 120, 480])
+    assert_array_equal(plotted()[0][0], [0, 180, 540])
 
 
 def test_a_saved_scene_reopens_with_its_inputs_settings_results_and_views(panel, tmp_path):
