@@ -68,6 +68,15 @@ def test_two_masses_that_touch_are_two_regions():
     assert len(found(ball(14, x=-7.2) | ball(14, x=7.2) | ball(4))) == 2
 
 
+@pytest.mark.parametrize("strength", [0.6, 1])
+def test_vessels_do_not_join_two_distant_masses_into_one(strength):
+    tubes = np.minimum((np.abs(Y) - 3) ** 2 + Z**2, (np.abs(Z) - 3) ** 2 + Y**2) <= 1.5**2
+    enhancing = np.maximum(ball(22, x=-20) | ball(11, x=20), strength * tubes * (np.abs(X) < 15))
+    larger, smaller = found(enhancing, percent=250, fat=0.25)
+    assert not larger[X > 5].any()
+    assert smaller[ball(11, x=20)].mean() > 0.9
+
+
 def test_thresholds_are_settings():
     assert found(ball(10), percent=40) == []
     assert len(found(ball(10), percent=40, initial_percent=30)) == 1

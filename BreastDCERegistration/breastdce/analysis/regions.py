@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage import measure, morphology, segmentation
 
 from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
@@ -40,6 +41,7 @@ TRACINGS = ((1.5, 0.25), (2.0, 0.4))
 NECK_MM, LEAST_SOLIDITY = 1.5, 0.8  # how much thinner a neck is than the masses that it parts; and their compactness
 HOT, LEAST_REST, STEADY, LEAST_SWALLOWING_ML = 1.7, 0.3, 1.1, 2.0  # see `hot_spots_and_rest`
 ROUND = 1.7  # the longest axis of a mass, against its shortest
+APART_MM = 8.0
 LONGEST_NODE = 2.5  # times its width; what is longer is an axillary vessel
 
 
@@ -48,9 +50,9 @@ def find_regions(signals: Signals, working: Working, settings: AnalysisSettings)
     search = _Search(working, settings)
     parted = (part for piece in _pieces(search.wanted_voxels()) for part in search.hot_spots_and_rest(piece))
     pieces = (mass for part in parted for mass in search.masses(part))
-    outlines = [outlined(piece, signals, working) for piece in pieces if search.is_lesion(piece)]
+    outlines = [outline for piece in pieces for outline in search.outlines(piece, signals)]
     fewest = 0.8 * _fewest_voxels(working.field.grid, settings.region_width_mm)  # less if it falls badly among voxels
-    wide = [each for each in outlines if each and each.voxels.mask.sum() >= max(fewest, FEWEST_VOXELS)]
+    wide = [each for each in outlines if each.voxels.mask.sum() >= max(fewest, FEWEST_VOXELS)]
     return sorted(wide, key=lambda each: (each.in_axilla, -each.uptake))
 
 
@@ -148,6 +150,22 @@ class _Search:
                 yield from (Selection.trimmed(piece.box, parts == label, "region") for label in range(1, count + 1))
                 return
         yield piece
+
+    def outlines(self, piece: Selection, signals: Signals, *, may_part: bool = True) -> Iterator[Outline]:
+        """Its outline. If only a vessel joined bodies that lie far apart, each is outlined on its own."""
+        if not self.is_lesion(piece) or (outline := outlined(piece, signals, self._working)) is None:
+            return
+        grid, voxels = self._working.exam_grid, outline.voxels
+        reach = np.round(APART_MM / 2 / grid.spacing_mm).astype(int)
+        groups, count = ndimage.label(local_maximum(voxels.mask, reach))
+        if count == 1 or not may_part:
+            yield outline
+            return
+        bodies = KDTree(grid.index_to_lps(voxels.indices()))
+        owners = np.zeros(piece.mask.shape, int)
+        owners[piece.mask] = groups[voxels.mask][bodies.query(self._grid.index_to_lps(piece.indices()))[1]]
+        for group in np.unique(owners[piece.mask]):
+            yield from self.outlines(Selection.trimmed(piece.box, owners == group, "region"), signals, may_part=False)
 
     def is_lesion(self, piece: Selection) -> bool:
         """Whether its core is tissue that enhances enough and stays enhanced, and is not a vessel behind the breast."""

@@ -23,6 +23,7 @@ SUSPECT_RISE = 0.5  # tissue that rises by this much, and no further, is vessel 
 class Working:
     def __init__(self, signals: Signals, grid: Grid, anatomy: Anatomy) -> None:
         """`signals.valid` need cover only the first two; the late phase may be 0 where it has no data."""
+        self.exam_grid = grid
         self.field = field = Breast.of(anatomy.breasts_and_axillae, grid)
         first = Pyramid(signals.pre[field.box], field.grid)
         self.grid, self.pre = first.level(BASE_MM).grid, first.level(BASE_MM).values
