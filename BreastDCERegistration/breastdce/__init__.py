@@ -16,15 +16,17 @@ _HOMES = {
     "Exam": "exam",
     "read_exam": "io",
     "register": "registration.pair",
+    "align": "correction.alignment",
     "correct": "correction.whole_exam",
     "read_result": "output",
     "JobOptions": "options",
     "run_job": "job",
     "measure": "remeasuring",
+    "compare": "comparing",
     "run_batch": "batch",
     "make_phantom": "phantom",
 }
-_MODULES = ("analysis", "job", "phantom", "report", "tables", "views", "warmup")
+_MODULES = ("analysis", "job", "phantom", "report", "tables", "views", "visits", "warmup")
 __all__ = list(_HOMES)
 
 

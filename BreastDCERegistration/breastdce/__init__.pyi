@@ -4,8 +4,11 @@ from breastdce import phantom as phantom
 from breastdce import report as report
 from breastdce import tables as tables
 from breastdce import views as views
+from breastdce import visits as visits
 from breastdce import warmup as warmup
 from breastdce.batch import run_batch as run_batch
+from breastdce.comparing import compare as compare
+from breastdce.correction.alignment import align as align
 from breastdce.correction.whole_exam import correct as correct
 from breastdce.errors import BreastDCEError as BreastDCEError
 from breastdce.errors import Cancelled as Cancelled

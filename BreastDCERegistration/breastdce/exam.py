@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from itertools import pairwise
 from numbers import Real
@@ -57,6 +57,24 @@ class DicomSource:
 
 
 @dataclass(frozen=True)
+class Contrast:
+    """One image of a `Companion`."""
+
+    name: str  # such as "t2", "dwi_b800" or "adc"; no other image of the exam has it, and it is safe in a file's name
+    is_map: bool = False  # computed, as ADC is, so that it must not steer or ring
+    series_number: int | None = None
+
+
+@dataclass(frozen=True)
+class Companion:
+    """Another acquisition of the same exam, such as T2 or diffusion. Its images share one grid and one motion."""
+
+    images: Sequence[sitk.Image]
+    contrasts: Sequence[Contrast]  # one for each image
+    phase: int | None = None  # the phase that it was acquired with, as a Dixon partner is
+
+
+@dataclass(frozen=True)
 class Exam:
     """Phases in time order, pre-contrast first."""
 
@@ -68,6 +86,10 @@ class Exam:
     has_baseline: bool = True  # False if the first phase is not pre-contrast, so enhancement cannot be measured
     dicom: Sequence[DicomSource] = field(default=(), repr=False)  # one for each phase, or none; identifies the patient
     has_geometry: bool = True  # False if the files hold no voxel size, so that no size can be given
+    companions: Sequence[Companion] = ()
+
+    def without_images(self) -> "Exam":
+        return replace(self, phases=(), companions=tuple(replace(each, images=()) for each in self.companions))
 
     @property
     def laterality(self) -> str:

@@ -4,7 +4,7 @@ The host holds the images itself, and a `Record` of the rest. All this needs onl
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -108,12 +108,22 @@ def unpacked(content: bytes) -> Record:
     return read_record(io.BytesIO(content))
 
 
-def restored(record: Record, exam: Exam, acquired: Sequence[np.ndarray], corrected: Sequence[np.ndarray]) -> Correction:
-    """The correction of `exam`, with its images again. In an acquired phase, a voxel with no data becomes NaN."""
+def restored(
+    record: Record,
+    exam: Exam,
+    acquired: Sequence[np.ndarray],
+    corrected: Sequence[np.ndarray],
+    also: Callable[[str], np.ndarray],
+) -> Correction:
+    """The correction of `exam`, with its images again. In an acquired phase, a voxel with no data becomes NaN.
+
+    `also` gives each of the other images by its name.
+    """
     grid, originals = record.correction.grid, []
     for values, bits in zip(acquired, record.acquired_valid, strict=True):
         if bits is not None:
             values = np.where(grid.unpacked(bits), values.astype(np.float32), np.float32("nan"))
         originals.append(grid.image(values))
-    phases = list(map(grid.image, corrected))
-    return replace(record.correction, original=replace(exam, phases=originals), exam=replace(exam, phases=phases))
+    companions = [replace(each, images=[grid.image(also(c.name)) for c in each.contrasts]) for each in exam.companions]
+    whole = replace(exam, phases=list(map(grid.image, corrected)), companions=companions)
+    return replace(record.correction, original=replace(exam, phases=originals), exam=whole)

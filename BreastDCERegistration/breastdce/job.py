@@ -100,7 +100,9 @@ def _exam(source: Source, options: JobOptions, progress: Progress) -> Exam:
     if not isinstance(source, Exam):
         return io.read_exam(source, **options.reading, progress=progress)
     if not all(np.array_equal(value, DEFAULTS.reading[name]) for name, value in options.reading.items()):
-        raise SettingsError("Series, dropped phases and times are choices for reading files. Give them to read_exam.")
+        raise SettingsError(
+            "Series, dropped phases, times and other images are choices for reading. Give them to read_exam."
+        )
     return source
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 Mask: TypeAlias = "sitk.Image | str | os.PathLike[str]"
 """An image, or its file, on any grid. Voxels that are not zero are inside."""
+
+Also: TypeAlias = int | str | os.PathLike[str]
+"""A series of the exam's study, by number or UID, or the path of an image or a DICOM folder."""
 
 Point: TypeAlias = Sequence[float]
 """Millimetres towards the patient's left, posterior and superior."""
@@ -38,6 +42,17 @@ def as_flag(option: str, value: object) -> str:
     return flag + ("" if value is None or isinstance(value, bool) else f" {value}") + hint
 
 
+def series_and_paths(also: Sequence[Also] | Also) -> tuple[list[str], list[Path]]:
+    """Text of nothing but numbers and UIDs lists series."""
+    series, paths = [], []
+    for each in [also] if isinstance(also, int | str | os.PathLike) else also:
+        if isinstance(each, os.PathLike) or not re.fullmatch(r"[\d.,;\s]*", str(each)):
+            paths.append(user_path(str(each)))
+        else:
+            series += re.findall(r"[\d.]+", str(each))
+    return series, paths
+
+
 @dataclass(frozen=True)
 class JobOptions:
     """What `run_job` and `run_batch` read, measure and write. Each field is an option of `breastdce correct`."""
@@ -50,6 +65,7 @@ class JobOptions:
     times_s: Sequence[float] | str | None = None
     fill_missing: bool = False
     has_baseline: bool | None = None
+    also: Sequence[Also] | Also = ()
 
     region: Mask | None = None  # only tissue inside steers the fit
     outline: Mask | None = None  # the breasts, or a corrected maps/anatomy.nii.gz, instead of the outline that is found
@@ -96,7 +112,8 @@ class JobOptions:
     @property
     def reading(self) -> dict[str, Any]:
         """The keyword arguments for `read_exam`."""
-        return {name: getattr(self, name) for name in ("series", "drop", "times_s", "fill_missing", "has_baseline")}
+        names = ("series", "drop", "times_s", "fill_missing", "has_baseline", "also")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def masks(self) -> dict[str, Mask]:
@@ -112,6 +129,8 @@ class JobOptions:
             return user_path(given).absolute() if isinstance(given, str | os.PathLike) else given
 
         paths = {name: absolute(getattr(self, name)) for name in ("region", "outline", "tumour_mask", "dicom_study")}
+        series, files = series_and_paths(self.also)
+        paths["also"] = (*series, *map(absolute, files))
         return replace(
             self, segments=tuple(map(absolute, self.segments)), carry=tuple(map(absolute, self.carry)), **paths
         )
@@ -119,5 +138,5 @@ class JobOptions:
     @property
     def files(self) -> list[Path]:
         """The further inputs that are given by their paths."""
-        given = (self.region, self.outline, *self.masks.values(), self.dicom_study)
+        given = (self.region, self.outline, *self.masks.values(), self.dicom_study, *series_and_paths(self.also)[1])
         return [user_path(one) for one in given if isinstance(one, str | os.PathLike)]

@@ -3,35 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
-from itertools import count, takewhile
-from pathlib import Path
 from typing import Any
-
-import numpy as np
-import SimpleITK as sitk
 
 from breastdce import report
 from breastdce._runtime.paths import PathLike, user_path
-from breastdce._runtime.threads import in_parallel
 from breastdce.analysis.images import KINETIC_MAPS, LABEL_MAPS, kinetic_maps, label_maps
-from breastdce.analysis.phases import FEW_PHASES, PhaseReader
+from breastdce.analysis.phases import PhaseReader
 from breastdce.correction.result import Correction
-from breastdce.errors import InputError, Message, SettingsError
+from breastdce.errors import SettingsError
 from breastdce.exam import Exam
-from breastdce.io.found import listed
 from breastdce.io.options import typed_times
 from breastdce.options import JobOptions, Mask, Point
 from breastdce.output import layout, maps, read_result, read_summary, writer
 from breastdce.output.folder import Manifest
-from breastdce.output.recovered import RecoveredPhases
 from breastdce.output.summary import write_summary
 from breastdce.output.working import Clock, working_in
 from breastdce.places import Places
 from breastdce.progress import Progress, ProgressCallback
-
-NOT_KEPT = "The folder does not hold phase {} as acquired, so figures before correction are missing. Give the input."
+from breastdce.reopening import analysed, reopened, with_earlier
 
 
 def measure(
@@ -63,7 +53,7 @@ def measure(
         original: The exam as acquired. Only figures before correction may need it, and the patient's name does.
     """
     clock, step, folder = Clock(), Progress(progress), user_path(folder)
-    read_summary(folder)
+    read_result(folder)
     asked = JobOptions(
         tumour_box_lps=tumour_box_lps,
         omit_box_lps=omit_box_lps,
@@ -81,17 +71,14 @@ def measure(
     with working_in(folder, overwrite=True, keeps=lambda name: not name.startswith(tuple(stale)), **how) as staging:
         summary = read_summary(folder)
         with clock.timing("measuring"):
-            correction, notes = _changed(folder, original, settings or {}, times_s)
+            correction = _changed(reopened(folder, original), settings or {}, times_s)
             grid, length, asked = correction.grid, len(correction.phases), replace(asked, settings=correction.settings)
-            options = asked if afresh else _with_earlier(asked, summary["options"], folder)
+            options = asked if afresh else with_earlier(asked, summary["options"], folder)
             new = Places.of(asked, grid, length).carried(correction)
             maps.write_masks(new.images(grid), staging)
             places = Places.of(replace(options, drawn_on=None), grid, length)
             places = replace(places, masks=places.masks | new.masks)
-            acquired = correction.original.phases
-            with acquired.reading_ahead() if isinstance(acquired, RecoveredPhases) else nullcontext():
-                found = places.analysis(correction, step.part(0, 0.6))
-            found = replace(found, notes=(*notes, *found.notes), warnings=(*notes, *found.warnings))
+            found = analysed(correction, places, step.part(0, 0.6))
         with clock.timing("writing"):
             compress, names = summary["phases"][0]["image"].endswith(".gz"), list(LABEL_MAPS)
             maps.write_images(label_maps(correction, found), staging, compress, step.part(0.6, 0.65, "Writing maps"))
@@ -112,47 +99,8 @@ def measure(
         return write_summary(correction, found, files, options, clock.seconds(), staging, earlier=summary)
 
 
-def _with_earlier(asked: JobOptions, earlier: Mapping[str, Any], folder: Path) -> JobOptions:
-    """The folder's masks are on the corrected exam already."""
-
-    def stored(kind: str) -> list[Path]:
-        paths = (folder / layout.MASKS / f"{kind}_{number}.nii.gz" for number in count(1))
-        return list(takewhile(Path.is_file, paths))
-
-    kept: dict[str, Any] = {
-        "omit_box_lps": earlier.get("omit_box_lps") if asked.omit_box_lps is None else asked.omit_box_lps,
-        "points_lps": asked.points_lps if len(asked.points_lps) else earlier["points_lps"],
-        "segments": asked.segments or stored("segment"),
-        "carry": asked.carry or stored("carried"),
-    }
-    if asked.tumour_box_lps is None and asked.tumour_mask is None:
-        tumour = folder / layout.MASKS / "tumour.nii.gz"
-        has_mask = earlier["tumour_mask"] and tumour.is_file()
-        kept |= {"tumour_box_lps": earlier["tumour_box_lps"], "tumour_mask": tumour if has_mask else None}
-    return replace(asked, **kept)
-
-
-def _changed(
-    folder: Path, original: Exam | None, changes: Mapping[str, Any], times_s: Sequence[float] | str | None
-) -> tuple[Correction, list[str]]:
+def _changed(correction: Correction, changes: Mapping[str, Any], times_s: Sequence[float] | str | None) -> Correction:
     if others := [name for name in changes if not name.startswith("analysis.")]:
         raise SettingsError(f"{others[0]} is no setting of the analysis. To change it, correct the exam again.")
-    correction, notes = read_result(folder, original), list[str]()
     exam = replace(correction.exam, times_s=typed_times(times_s, len(correction.phases)) or correction.exam.times_s)
-    if len(exam.phases) <= FEW_PHASES:
-        exam = replace(exam, phases=in_parallel(exam.phases.__getitem__, range(len(exam.phases))))
-    correction = replace(correction, exam=exam)
-    if original is None:
-        phases = RecoveredPhases(correction, folder)
-        original = replace(exam, phases=phases)
-        notes += [Message(NOT_KEPT.format(listed(phases.missing)), original=None)] * bool(phases.missing)
-    else:
-        _check_same(correction)
-    return replace(correction, original=original, settings=correction.settings.changed(changes)), notes
-
-
-def _check_same(correction: Correction) -> None:
-    index = correction.settings.reference
-    given, stored = map(sitk.GetArrayFromImage, (correction.acquired(index), correction.exam.phases[index]))
-    if not np.allclose(given[correction.phases[index].valid()], stored[correction.phases[index].valid()]):
-        raise InputError("The result was made from other images than these. Give the exam that it was made from.")
+    return replace(correction, exam=exam, settings=correction.settings.changed(changes))

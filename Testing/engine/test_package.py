@@ -32,8 +32,9 @@ LAYERS = {
         correction
         analysis
         io report
-        output warmup places
-        job remeasuring facade
+        output warmup places visits
+        reopening
+        job remeasuring comparing facade
         batch
         cli
         __main__
@@ -42,12 +43,14 @@ LAYERS = {
         optimize coarse_to_fine method volume
         bayesian deenhance
         combined
+        aligning
         pair series
     """,
     PACKAGE / "io" / "dicom": """
         read
         select
         loading
+        companions
         study
         identity write
     """,

@@ -13,6 +13,7 @@ MOST_VOXELS_PER_AXIS = 4096
 MOST_VOXELS_PER_PHASE = 1024 * 1024 * 512
 MOST_PHASES = 1000
 MOST_STORED_PHASES = 32_767  # before any are left out
+MOST_COMPANION_IMAGES = 100
 MOST_FILES = 200_000
 MOST_UNPACKED_ZIP_BYTES = 64 * GB
 SURELY_FREE_BYTES = GB // 20
@@ -46,6 +47,16 @@ def check_phase_count(count: int, most: int = MOST_PHASES) -> None:
             if count <= MOST_STORED_PHASES
             else InputError(f"{text}.")
         )
+
+
+def check_companions(shapes: Sequence[Sequence[int]]) -> None:
+    """Of the other images that are to be aligned with an exam."""
+    if len(shapes) > MOST_COMPANION_IMAGES:
+        text = f"There are {len(shapes)} images to align, past the limit of {MOST_COMPANION_IMAGES}. Name fewer."
+        raise InputError(text, also=None)
+    for shape in shapes:
+        check_grid(shape)
+    check_memory(4 * sum(map(math.prod, shapes)), "Reading the images to align")
 
 
 def check_file_count(count: int) -> None:

@@ -149,7 +149,11 @@ def _region_rows(analysis: Analysis, regions: Sequence[Region], kind: str) -> Ro
         )
         for region in regions
     )
-    return [dict(zip(REGION_COLUMNS, row, strict=True)) for row in cells]
+    return [
+        dict(zip(REGION_COLUMNS, row, strict=True))
+        | {f"mean_{name}": mean and float(f"{mean:.5g}") for name, mean in region.means.items()}
+        for row, region in zip(cells, regions, strict=True)
+    ]
 
 
 def curve_rows(analysis: Analysis, place: str, curve: Compared[Curve]) -> Rows:

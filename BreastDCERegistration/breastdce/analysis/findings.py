@@ -55,6 +55,7 @@ class Region:
     time_to_enhancement_s: float | None = None  # these two only in an ultrafast series
     max_slope_percent_s: float | None = None
     withheld: dict[str, str] = field(default_factory=dict)  # causes, by figure
+    means: dict[str, float | None] = field(default_factory=dict)  # in the exam's other images, by their names
 
     @property
     def diameter_mm(self) -> float | None:

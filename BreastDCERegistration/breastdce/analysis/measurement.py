@@ -8,6 +8,7 @@ import numpy as np
 from breastdce.analysis import tumour_parts
 from breastdce.analysis.description import Describer
 from breastdce.analysis.findings import Analysis, BreastSummary, Compared, Region, TumourPart
+from breastdce.analysis.means import with_means
 from breastdce.analysis.notes import no_tumour_volume, notes_of, warnings_of
 from breastdce.analysis.outlining import Outline
 from breastdce.analysis.phases import FEW_PHASES, WHENS, PhaseReader, values_of
@@ -80,11 +81,11 @@ class Measurer:
         )
 
         in_breasts = [region for region in regions if region.site == "breast"]
-        tight = 100 * max(uptakes.values(), default=0) > tumour_parts.MARKED * self._settings.enhancement_percent
+        breasts = tuple(self._summary(side, uptakes.get(side), in_breasts, listed) for side in correction.breast.sides)
+        tight = tumour_parts.is_marked(breasts, self._settings)
         sites = tumour_parts.region_sites(in_breasts, correction.grid, omit, tight=tight)
         parts = self._measured(sites)
         tumour = self._compared(given, given_parts) if given else self._compared(sites[:1], parts[:1])
-        breasts = tuple(self._summary(side, uptakes.get(side), in_breasts, listed) for side in correction.breast.sides)
         no_data_ml = 0.0 if valid is None else breast.volume_ml(~valid[breast.box])
         warnings = warnings_of(self._protocol, self._timing, breasts)
         return Analysis(
@@ -129,14 +130,13 @@ class Measurer:
     ) -> tuple[tuple[Region, ...], tuple[Region, ...], dict[str, Compared[Curve]]]:
         """All in one pass over the phases."""
         traced = zip(*self._curves([*(each.core for each in found + drawn), *named.values()]), strict=True)
-        regions, lesions = (
-            tuple(
-                self._describer.region(rank, each, *next(traced), drawn=group is drawn)
-                for rank, each in enumerate(group, 1)
-            )
+        regions = [
+            self._describer.region(rank, each, *next(traced), drawn=group is drawn)
             for group in (found, drawn)
-        )
-        return regions, lesions, {name: next(traced)[0] for name in named}
+            for rank, each in enumerate(group, 1)
+        ]
+        regions = with_means(self._correction, regions, [each.core for each in found + drawn])
+        return tuple(regions[: len(found)]), tuple(regions[len(found) :]), {name: next(traced)[0] for name in named}
 
     def _summary(
         self, side: str, uptake: float | None, regions: list[Region], outlines: list[Outline]

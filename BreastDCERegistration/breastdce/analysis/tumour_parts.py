@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from breastdce.analysis.findings import Region, TumourPart
+from breastdce.analysis.findings import BreastSummary, Region, TumourPart
 from breastdce.analysis.kinetics import Signals
 from breastdce.analysis.selection import Selection, widened
 from breastdce.analysis.tumour import TumourVolume, summed, tumour_volume
@@ -22,6 +22,11 @@ class Site:
     name: str
     within: Selection
     box: Selection | None  # if it is one, before anything was left out of it
+
+
+def is_marked(breasts: Sequence[BreastSummary], settings: AnalysisSettings) -> bool:
+    """Whether the gland enhances so much that tumour volume is measured in a region alone, and not in a box."""
+    return max((each.background_percent or 0 for each in breasts), default=0) > MARKED * settings.enhancement_percent
 
 
 def given_sites(tumour: Sequence[Selection], drawn: Sequence[Selection], omit: Sequence[Selection]) -> list[Site]:

@@ -88,6 +88,14 @@ masks = _together(
 )
 
 
+also = click.option(
+    "--also",
+    metavar="SERIES|FILE",
+    multiple=True,
+    help="Align another image too, such as T2 or diffusion: a series number, or a path. May be repeated.",
+)
+
+
 def _box_option(name: str, text: str) -> Callable[[Command], Command]:
     return click.option(name, metavar="L,P,S,L,P,S", type=_Numbers(6), multiple=True, help=f"{text} May be repeated.")
 

@@ -79,6 +79,7 @@ def main(debug: bool) -> None:
       breastdce inspect STUDY
       breastdce correct STUDY -o OUT
       breastdce measure OUT --tumour-mask MASK
+      breastdce compare EARLIER LATER -o OUT
       breastdce batch COHORT -o OUT
 
     Exit codes: 0 done, 1 bad input or a failed exam, 2 a mistyped command, 3 done but a phase is unreliable,
@@ -115,7 +116,7 @@ def demo(out: Path, overwrite: bool, seed: int, **given: Any) -> Exit:
 @arguments.inputs
 @arguments.choices
 def inspect(inputs: tuple[Path, ...], **choices: Any) -> None:
-    """Show what was found in INPUT, which phases were chosen, and why the rest was left out. Only headers are read."""
+    """Show what was found in INPUT, which phases were chosen, and why the rest was left out."""
     from breastdce import io
     from breastdce.errors import InputError
 
@@ -136,6 +137,7 @@ def inspect(inputs: tuple[Path, ...], **choices: Any) -> None:
 @arguments.overwrite
 @arguments.choices
 @arguments.settings
+@arguments.also
 @arguments.masks
 @arguments.places
 @arguments.outputs
@@ -167,7 +169,8 @@ def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) ->
 
 
 def _exit_code(summary: dict[str, Any]) -> Exit:
-    return Exit.UNRELIABLE if summary["verdict"] == "unreliable" else Exit.DONE
+    verdicts = [each["verdict"] for each in (summary, *summary.get("also", ()))]
+    return Exit.UNRELIABLE if "unreliable" in verdicts else Exit.DONE
 
 
 @main.command(short_help="Measure a result again, without registering.")
@@ -198,6 +201,25 @@ def measure(out: Path, inputs: tuple[Path, ...], series: str | None, drop: str |
         places = arguments.in_lps(given)
         summary = remeasuring.measure(out, settings=changes, original=original, progress=progress, **places)
     terminal.show_figures(summary, out)
+    return _exit_code(summary)
+
+
+@main.command(short_help="Compare the results of two visits.")
+@click.argument("earlier", type=arguments.PATH)
+@click.argument("later", type=arguments.PATH)
+@click.option("-o", "--out", metavar="OUT", type=arguments.PATH, required=True, help="The folder for the comparison.")
+@arguments.overwrite
+def compare(earlier: Path, later: Path, out: Path, overwrite: bool) -> Exit:
+    """Align two result folders of one patient, pair their lesions, and give the change in tumour volume and diameter.
+    The studies' dates decide which is the earlier one.
+
+    OUT gets tables/changes.csv, masks/, transforms/, report.html and summary.json.
+    """
+    with terminal.progress_bar() as progress:
+        from breastdce import comparing
+
+        summary = comparing.compare(earlier, later, out, overwrite=overwrite, progress=progress)
+    terminal.show_comparison(summary, out)
     return _exit_code(summary)
 
 

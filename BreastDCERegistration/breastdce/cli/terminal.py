@@ -7,6 +7,8 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from shutil import get_terminal_size
 from typing import TYPE_CHECKING, Any
@@ -68,6 +70,16 @@ def notice(text: str) -> None:
 def show_verdicts(summary: dict[str, Any]) -> None:
     for phase in summary["phases"]:
         click.echo(_wrapped(f"Phase {phase['index']:<3}{_status(phase['verdict'])}", phase["reason"]))
+    for (verdict, reason), images in groupby(summary["also"], itemgetter("verdict", "reason")):
+        names = ", ".join(image["name"] for image in images)
+        click.echo(_wrapped(f"Also     {_status(verdict)}", f"{names}: {reason}"))
+
+
+def show_comparison(summary: dict[str, Any], folder: Path) -> None:
+    click.echo(_wrapped(f"Alignment {_status(summary['verdict'])}", summary["reason"]))
+    for lesion in summary["lesions"]:
+        click.echo(_wrapped(f"Lesion {lesion['lesion']:<3}", lesion["in_words"]))
+    _show_ending(summary, folder)
 
 
 def show_figures(summary: dict[str, Any], folder: Path) -> None:
@@ -86,6 +98,10 @@ def show_figures(summary: dict[str, Any], folder: Path) -> None:
             if row["volume_ml"] is not None
         ]:
             click.echo(_wrapped("Tumour volume: ", "UNRELIABLE: " * found["unreliable"] + "; ".join(texts) + "."))
+    _show_ending(summary, folder)
+
+
+def _show_ending(summary: dict[str, Any], folder: Path) -> None:
     for note in summary["notes"]:
         click.echo(_wrapped("Note: ", note))
     where = folder / summary["report"] if summary["report"] else folder

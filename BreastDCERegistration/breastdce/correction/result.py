@@ -1,5 +1,6 @@
 """What a correction returns. Full-size maps are made when asked for, so a long series stays small."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import SimpleITK as sitk
 
 from breastdce.anatomy.region import Anatomy, BreastRegion
 from breastdce.correction.verdict import Verdict
-from breastdce.exam import Exam
+from breastdce.exam import Contrast, Exam
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map, deenhanced
 from breastdce.settings import Settings
@@ -51,6 +52,13 @@ class Correction:
     phases: list[PhaseResult]
     anatomy: Anatomy
     settings: Settings
+    companions: Sequence[PhaseResult] = ()  # one for each of the exam's
+
+    def contrasts(self) -> Iterator[tuple[Contrast, sitk.Image, PhaseResult]]:
+        """Each image of the companions, on the reference's grid."""
+        for companion, result in zip(self.exam.companions, self.companions, strict=True):
+            for index, contrast in enumerate(companion.contrasts):
+                yield contrast, companion.images[index], result
 
     @property
     def breast(self) -> BreastRegion:

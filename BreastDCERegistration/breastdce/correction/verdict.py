@@ -42,5 +42,9 @@ def phase_name(index: int, count: int, detail: str = "", *, unreliable: bool = F
     return f"phase_{index:0{digits}}{detail}" + name_mark(unreliable)
 
 
+def companion_name(name: str, verdict: Verdict) -> str:
+    return name + name_mark(verdict.kind == "unreliable")
+
+
 def name_mark(unreliable: bool) -> str:
     return "_UNRELIABLE" if unreliable else ""

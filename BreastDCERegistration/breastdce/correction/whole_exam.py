@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from breastdce.anatomy.finder import find_anatomy
 from breastdce.anatomy.outline import carried, with_outline
 from breastdce.anatomy.region import Anatomy
 from breastdce.correction import bias, quality
+from breastdce.correction.companions import brought_along
 from breastdce.correction.result import Consistency, Correction, PhaseResult
 from breastdce.correction.shading import estimate_bias
 from breastdce.correction.verdict import Verdict
@@ -71,6 +73,7 @@ def correct(
     store = [None] * count if store is None else store
     report(0, "Preparing the reference")
     with serial_blas():
+        split = 0.05 + 0.95 * (count - 1) / (count - 1 + len(exam.companions))
         corrector = _Corrector(exam, settings, region, outline)
         results = {}
         store[first], results[first] = corrector.reference()
@@ -78,14 +81,18 @@ def correct(
             series = SeriesRegistration(corrector.steering, settings)
             for index in outwards:
                 done = len(results) - 1
-                part = report.part(0.05, 1).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
+                part = report.part(0.05, split).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
                 store[index], results[index] = corrector.phase(_volume(exam, index), index, series, part)
+        phases, anatomy = [results[index] for index in range(count)], corrector.anatomy
+        edges, along = np.linspace(split, 1, len(exam.companions) + 1).tolist(), []
+        for companion, span in zip(exam.companions, pairwise(edges), strict=True):
+            part = report.part(*span, companion.contrasts[0].name)
+            along.append(brought_along(companion, corrector.steering, anatomy, phases, part))
     report(1, "Done")
-    phases = [results[index] for index in range(count)]
-    anatomy = corrector.anatomy
     unfound = [Message(NO_OUTLINE.format(anatomy.problem), outline=None)] * bool(anatomy.problem)
     exam = replace(exam, notes=(*exam.notes, *unfound, *anatomy.notes))
-    return Correction(exam, replace(exam, phases=store), phases, anatomy, settings)
+    corrected = replace(exam, phases=store, companions=tuple(companion for companion, _ in along))
+    return Correction(exam, corrected, phases, anatomy, settings, tuple(result for _, result in along))
 
 
 class _Corrector:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import SimpleITK as sitk
 
-from breastdce.exam import DicomSource, PhaseSource, Study
+from breastdce.exam import Companion, DicomSource, PhaseSource, Study
 from breastdce.image.grid import Grid
 from breastdce.progress import Progress
 
@@ -52,6 +52,7 @@ class Found:
     format: str = "DICOM"
     phases: Sequence[FoundPhase] = ()  # in time order
     load: Callable[[Sequence[int], Progress], PhaseImages] | None = None  # takes indices into `phases`
+    companions: Callable[[Sequence[int], Sequence[str]], list[Companion]] | None = None  # those indices, and series
     times_s: Sequence[float] | None = None
     clock: str = ""  # where the times came from
     study: Study = Study()

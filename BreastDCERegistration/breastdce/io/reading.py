@@ -1,14 +1,17 @@
 """From paths to an exam: find the phases by their headers, apply the user's options, then load the voxels."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from breastdce._runtime import limits
 from breastdce._runtime.paths import Paths
 from breastdce.errors import InputError, Message
-from breastdce.exam import Exam
+from breastdce.exam import Companion, Exam
 from breastdce.image.grid import Grid
 from breastdce.image.placement import LEAST_OVERLAP, is_placeholder, overlap, same_but_for_rounding
+from breastdce.io.companions import read_files
+from breastdce.io.contrasts import uniquely_named
 from breastdce.io.dicom.study import find_dicom
 from breastdce.io.files import list_files
 from breastdce.io.found import Found, counted, listed
@@ -17,6 +20,7 @@ from breastdce.io.options import Listed, ReadOptions, typed_times
 from breastdce.io.signal import baseline_note, doubts, on_one_scale, presumed_baseline, with_signal_checked
 from breastdce.io.volumes.series import find_volumes
 from breastdce.io.volumes.single import volume_suffix
+from breastdce.options import Also, series_and_paths
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings import THICKEST_3D_STEP_MM
 
@@ -31,6 +35,7 @@ def read_exam(
     times_s: Listed = None,
     fill_missing: bool = False,
     has_baseline: bool | None = None,
+    also: Sequence[Also] | Also = (),
     progress: ProgressCallback | None = None,
 ) -> Exam:
     """Read a DICOM study, a zip, a 4D file, or a list or folder of 3D files.
@@ -45,6 +50,7 @@ def read_exam(
         times_s: The start of each phase, instead of what the headers say.
         fill_missing: Interpolate missing slices instead of refusing the phase.
         has_baseline: Whether the first phase is pre-contrast, instead of what the input suggests.
+        also: Other images for `correct` to align, such as T2 or diffusion: series numbers or UIDs, or paths.
         progress: Takes the fraction done and a message; returning False cancels.
 
     Raises:
@@ -60,11 +66,12 @@ def read_exam(
         limits.check_memory(sum(sizes) + 2 * max(sizes), "Reading this exam")
         assert found.load is not None
         loaded = found.load(plan.kept, report.part(HEADER_SHARE, 1, "Reading images"))
+        companions = _companions(found, plan.kept, also)
     for image in loaded.phases:
         if same_but_for_rounding(kept[0].grid, Grid.of(image)):
             kept[0].grid.place(image)
     sources, notes = tuple(phase.source for phase in kept), (*plan.notes, *loaded.notes)
-    exam = Exam(loaded.phases, plan.times_s, found.study, sources, notes, dicom=loaded.dicom)
+    exam = Exam(loaded.phases, plan.times_s, found.study, sources, notes, dicom=loaded.dicom, companions=companions)
     exam = replace(exam, has_geometry=not is_placeholder(Grid.of(exam.phases[0])))
     exam = on_one_scale(exam, plan.kept) if found.scaled_by_series else exam
     exam = with_signal_checked(exam, plan.kept, options.has_baseline, plan.presumed_baseline)
@@ -117,6 +124,15 @@ def inspect(
     return Inspection(
         found.format, phases, plan.clock, candidates, left_out, found.skipped_files, notes, found.study, problem
     )
+
+
+def _companions(found: Found, kept: list[int], also: Sequence[Also] | Also) -> tuple[Companion, ...]:
+    series, paths = series_and_paths(also)
+    if series and found.companions is None:
+        raise InputError(f"The exam is not DICOM, so it has no series {series[0]}. Name the image's file.", also=None)
+    wanted = ReadOptions.of(series, None, None, False, None).series
+    in_study = found.companions(kept, wanted) if wanted and found.companions else []
+    return uniquely_named([*in_study, *read_files(paths, found.study)])
 
 
 def _find(paths: Paths, options: ReadOptions, open_zips: ExitStack, progress: Progress) -> Found:

@@ -5,6 +5,7 @@ FORMAT_VERSION = 2
 CORRECTED = "corrected"
 TRANSFORMS = "transforms"
 MAPS = "maps"
+ALSO = "also"
 MASKS = "masks"
 TABLES = "tables"
 DICOM = "dicom"
@@ -13,7 +14,7 @@ PICTURE = "before_after.png"
 REPORT = "report.html"
 SUMMARY = "summary.json"  # arrives last and leaves first: a folder without it is no result
 
-ENTRIES = (CORRECTED, TRANSFORMS, MAPS, MASKS, TABLES, DICOM, RECORD, PICTURE, REPORT, SUMMARY)
+ENTRIES = (CORRECTED, TRANSFORMS, MAPS, ALSO, MASKS, TABLES, DICOM, RECORD, PICTURE, REPORT, SUMMARY)
 
 MANIFEST = ".breastdce.json"  # lists the files that we wrote, the only ones that we ever delete
 CHANGED = "changed"  # keeps results that were edited and then replaced

@@ -15,11 +15,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce._runtime.paths import PathLike, itk_opens, user_path
-from breastdce.correction.result import Correction
+from breastdce.correction.result import Correction, PhaseResult
+from breastdce.correction.verdict import companion_name
 from breastdce.errors import InputError
-from breastdce.exam import Exam
+from breastdce.exam import Contrast, Exam
 from breastdce.image.grid import Grid
-from breastdce.output.layout import FORMAT_VERSION, RECORD, SUMMARY
+from breastdce.output.layout import ALSO, FORMAT_VERSION, RECORD, SUMMARY
 from breastdce.output.record import read_record
 from breastdce.views import Hanging
 
@@ -51,6 +52,10 @@ class PhaseFiles(Sequence[sitk.Image]):
         if not turned.grid.matches(grid, within_vox=0.5 + skew.max() * grid.extent_mm.sum() / grid.spacing_mm.min()):
             raise InputError(f"{path} is no longer on the result's grid. Run the correction again.")
         return grid.image(turned.turn(sitk.GetArrayViewFromImage(image)))
+
+
+def companion_file(contrast: Contrast, result: PhaseResult) -> str:
+    return f"{ALSO}/{companion_name(contrast.name, result.verdict)}.nii.gz"
 
 
 def _read_whole(path: Path) -> sitk.Image:
@@ -102,6 +107,8 @@ def read_result(folder: PathLike, original: Exam | None = None) -> Correction:
     """
     folder = user_path(folder).absolute()
     summary = read_summary(folder)
+    if "phases" not in summary:
+        raise InputError(f"{folder} holds a comparison of two visits. Give the result folder of one exam.")
     phases = summary["phases"]
     try:
         with (folder / RECORD).open("rb") as file:
@@ -109,7 +116,13 @@ def read_result(folder: PathLike, original: Exam | None = None) -> Correction:
     except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile, zlib.error) as error:
         raise _damaged(folder / RECORD) from error
     exam = replace(stored.exam, phases=PhaseFiles([folder / phase["image"] for phase in phases], stored.grid))
-    exam = replace(exam, study=replace(exam.study, stored_code=summary["study"]["code"] or ""))
+    companions = (
+        replace(each, images=PhaseFiles([folder / companion_file(c, result) for c in each.contrasts], stored.grid))
+        for each, result in zip(exam.companions, stored.companions, strict=True)
+    )
+    exam = replace(
+        exam, companions=tuple(companions), study=replace(exam.study, stored_code=summary["study"]["code"] or "")
+    )
     if original is None:
         return replace(stored, exam=exam, original=replace(exam, phases=_NotKept(len(phases))))
     if len(original.phases) != len(phases):

@@ -16,7 +16,7 @@ from breastdce.anatomy.region import Anatomy
 from breastdce.correction.result import Consistency, Correction, PhaseResult
 from breastdce.correction.verdict import BreastFigures, Verdict
 from breastdce.errors import InputError, Message
-from breastdce.exam import DicomSource, Exam, PhaseSource, SourceSlice, Study
+from breastdce.exam import Companion, Contrast, DicomSource, Exam, PhaseSource, SourceSlice, Study
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
 from breastdce.output import format_1
@@ -64,6 +64,10 @@ def write_record(record: Record, file: BinaryIO) -> None:
         "settings": correction.settings,
         "anatomy": {name: getattr(correction.anatomy, name) for name in Anatomy.__annotations__},
         "phases": correction.phases,
+        "companions": [
+            {"contrasts": companion.contrasts, "phase": companion.phase, "result": result}
+            for companion, result in zip(exam.companions, correction.companions, strict=True)
+        ],
         "acquired_valid": record.acquired_valid,
         "analysis": record.analysis,
     }
@@ -84,7 +88,9 @@ def read_record(file: BinaryIO) -> Record:
         node = json.loads(text, object_hook=resolved)
     if node["format_version"] != FORMAT_VERSION:
         raise InputError(f"The result has format version {node['format_version']}. Open it with a newer breastdce.")
+    along = node.get("companions", ())
     exam = Exam(
+        companions=tuple(Companion((), _each(Contrast)(each["contrasts"]), each["phase"]) for each in along),
         phases=(),
         times_s=node["times_s"] and list(node["times_s"]),
         study=Study(**node["study"]),
@@ -96,7 +102,8 @@ def read_record(file: BinaryIO) -> Record:
     )
     phases = [_phase(phase, _grid(node["grid"])) for phase in node["phases"]]
     anatomy = _built(Anatomy, node["anatomy"] if "anatomy" in node else format_1.anatomy(node["breast"]), labels=_map)
-    correction = Correction(exam, exam, phases, anatomy, Settings().changed(node["settings"]))
+    companions = tuple(_phase(each["result"], _grid(node["grid"])) for each in along)
+    correction = Correction(exam, exam, phases, anatomy, Settings().changed(node["settings"]), companions)
     return Record(correction, node["analysis"] and _analysis(node["analysis"]), node["acquired_valid"])
 
 

@@ -15,6 +15,7 @@ from breastdce.correction.verdict import BreastFigures
 from breastdce.errors import Message, worded
 from breastdce.options import JobOptions, as_flag
 from breastdce.output import layout
+from breastdce.output.reader import companion_file
 from breastdce.output.writer import WrittenPhase
 
 LEFT_OUT = "Unreliable phases were left out of the DICOM export. They can be written too, marked as such."
@@ -42,6 +43,16 @@ def write_summary(
         "study": {"date": exam.study.date or None, "code": exam.study.code or None},
         "grid": {"size": grid.shape[::-1], "spacing_mm": grid.spacing_mm[::-1]},
         "phases": [_phase(correction, index) | asdict(written) for index, written in enumerate(files)],
+        "also": [
+            asdict(contrast)
+            | {
+                "image": companion_file(contrast, result),
+                "verdict": result.verdict.kind,
+                "reason": result.verdict.reason,
+            }
+            for companion, result in zip(exam.companions, correction.companions, strict=True)
+            for contrast in companion.contrasts
+        ],
         "anatomy": {"found": not correction.anatomy.problem, "nipples_lps": correction.anatomy.nipples_lps},
         "analysis": analysis and figures(analysis),
         "notes": [worded(note, as_flag) for note in notes],

@@ -11,7 +11,7 @@ from breastdce.exam import Study
 from breastdce.image.grid import Grid
 from breastdce.io import write_nifti
 from breastdce.output import layout
-from breastdce.output.reader import PhaseFiles
+from breastdce.output.reader import PhaseFiles, companion_file
 from breastdce.output.record import Record, write_record
 from breastdce.progress import Progress
 
@@ -59,8 +59,18 @@ def write_phases(
         transform = f"{layout.TRANSFORMS}/{name}.tfm"
         write_transform(phase.motion.to_itk(), folder / transform)
         written.append(WrittenPhase(image, transform, store.move(index, folder / image)))
+    write_companions(correction, folder)
     write_correction(correction, folder)
     return written
+
+
+def write_companions(correction: Correction, folder: Path) -> None:
+    """Each image has its transform beside it, under its own name."""
+    for contrast, image, result in correction.contrasts():
+        path = folder / companion_file(contrast, result)
+        path.parent.mkdir(exist_ok=True)
+        write_nifti(image, path)
+        write_transform(result.motion.to_itk(), path.with_suffix("").with_suffix(".tfm"))
 
 
 def write_correction(correction: Correction, folder: Path) -> None:

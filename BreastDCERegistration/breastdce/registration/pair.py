@@ -92,12 +92,18 @@ def register(
             report.part(0, 0.9, "Registering"),
         )
         report(0.9, "Resampling")
-        moved = moving.moved(estimate.motion)
-    valid = valid_in_both(moved.valid, fixed.valid)
-    corrected = _with_dimensions(moved.image(valid), pre.ndim if isinstance(pre, np.ndarray) else pre.GetDimension())
-    valid = np.ones(fixed.grid.shape, bool) if valid is None else valid
+        corrected, valid = resampled(moving, fixed, estimate.motion, pre)
     report(1, "Done")
-    return Registration(estimate.motion, corrected, valid.reshape(corrected.GetSize()[::-1]), estimate.enhancement)
+    return Registration(estimate.motion, corrected, valid, estimate.enhancement)
+
+
+def resampled(moving: Volume, fixed: Volume, motion: Transform, like: ImageLike) -> tuple[sitk.Image, np.ndarray]:
+    """The image and which of its voxels hold data, with as many dimensions as `like`."""
+    moved = moving.moved(motion)
+    valid = valid_in_both(moved.valid, fixed.valid)
+    corrected = _with_dimensions(moved.image(valid), like.ndim if isinstance(like, np.ndarray) else like.GetDimension())
+    valid = np.ones(fixed.grid.shape, bool) if valid is None else valid
+    return corrected, valid.reshape(corrected.GetSize()[::-1])
 
 
 def chosen_settings(settings: Settings | None, method: str | None) -> Settings:

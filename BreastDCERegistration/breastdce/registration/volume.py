@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,7 +18,7 @@ from breastdce.image.placement import LEAST_OVERLAP
 from breastdce.image.pyramid import Pyramid
 from breastdce.transform.bspline import SplineField
 from breastdce.transform.protocol import Transform
-from breastdce.transform.warp import resample
+from breastdce.transform.warp import resample, resample_linearly
 
 ImageLike = sitk.Image | np.ndarray
 
@@ -90,11 +91,14 @@ class Volume:
         air = self.air and shifted_air(self.values * valid)  # it may be only the padding that lies below zero
         return replace(self, values=_filled(self.values, self.grid, valid, air), valid=valid, air=air, fill=float(fill))
 
-    def moved(self, motion: Transform, gain: Map | None = None) -> Volume:
-        """Moved back onto the grid of `motion`. With no motion and one grid, the voxels stay exactly as they are."""
+    def moved(self, motion: Transform, gain: Map | None = None, *, linear: bool = False) -> Volume:
+        """Moved back onto the grid of `motion`. With no motion and one grid, the voxels stay exactly as they are.
+
+        A `linear` result is float32, and lies between the values around it.
+        """
         if gain is None and motion.is_identity and self.grid.matches(motion.grid):
             return replace(self, grid=motion.grid)
-        values, valid = resample(self.values, self.grid, motion, gain)
+        values, valid = (resample_linearly if linear else partial(resample, gain=gain))(self.values, self.grid, motion)
         if self.valid is not None:
             valid &= resample(self.valid.astype(np.float32), self.grid, motion)[0] > 0.75
         return replace(self, values=values, grid=motion.grid, valid=None if valid.all() else valid, owner=None)

@@ -41,8 +41,7 @@ def write_report(
         _number_regions(pair.after, analysis, correction)
     is_long = len(correction.phases) >= LONG_SERIES
     series = sorted({source.series_number for source in exam.sources if source.series_number is not None})
-    page = _template().render(
-        version=__version__,
+    page = template("report.html").render(
         date=exam.study.date,
         series=_runs(series),
         fingerprint=_fingerprint(exam.study.code, phases),
@@ -64,6 +63,11 @@ def write_report(
         else scenes.outlines(next((r.centre_lps for r in analysis.regions), None)),
         motion_chart=charts.motion_chart(correction, analysis) if is_long else None,
         close_ups=[(region, *scenes.close_ups(region, analysis)) for region in _closest(analysis)],
+        also=[
+            (each.contrasts, result.verdict)
+            for each, result in zip(correction.exam.companions, correction.companions, strict=True)
+        ],
+        other_images=scenes.other_images(_closest(analysis)),
         details=[_detail(correction, scenes, index) for index in shown_phases(correction, timing)],
     )
     with writing(path):
@@ -71,7 +75,7 @@ def write_report(
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("breastdce.report"),
         autoescape=True,
@@ -81,6 +85,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(runs=_runs, lettered=lettered, clock=_clock)
     environment.globals.update(
+        version=__version__,
         curve_chart=charts.curve_chart,
         colours={str(kind).replace(" ", "-"): colour for kind, colour in COLOURS.items()},
         delayed_types=list(map(str, DELAYED_TYPES)),
@@ -90,7 +95,7 @@ def _template() -> jinja2.Template:
         heat=HEAT.tolist(),
         heat_top_mm=HEAT_TOP_MM,
     )
-    return environment.get_template("report.html")
+    return environment.get_template(name)
 
 
 def _detail(correction: Correction, scenes: Scenes, index: int) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Choosing what the pictures of an exam show: which slice, which part of it, and at which window."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from breastdce import views
 from breastdce.analysis import Analysis, Compared, Region, curve_types
-from breastdce.analysis.phases import WHENS, PhaseReader, When
+from breastdce.analysis.phases import WHENS, PhaseReader, When, values_of
 from breastdce.analysis.selection import Box, widened
 from breastdce.analysis.tissue import side_at
 from breastdce.anatomy.region import Part, stated
@@ -128,11 +129,7 @@ class Scenes:
 
     def close_ups(self, region: Region, analysis: Analysis) -> tuple[Compared[Picture], Picture]:
         """The early subtraction around a region, and its curve types over the early phase."""
-        whole, voxels, timing = self._correction.grid, region.voxels, analysis.timing
-        sides_mm = whole.spacing_mm * voxels.mask.shape
-        width_mm = max(CLOSE_UP_MM, np.delete(sides_mm, self._axis).max() + CLOSE_UP_MM / 4)
-        around = widened(voxels.box, np.maximum(width_mm - sides_mm, 0) / 2 / whole.spacing_mm, whole.shape)
-        box = self._slice(around, round(whole.lps_to_index(region.centre_lps)[self._axis]))
+        whole, voxels, timing, box = self._correction.grid, region.voxels, analysis.timing, self._around(region)
         signals = self._phases.kinetic(analysis.protocol, timing.phases, "after", analysis.noise, box)
         types = None if timing.late is None else curve_types(signals, analysis.settings)
         if types is not None:
@@ -151,6 +148,25 @@ class Scenes:
         return self.subtractions(
             timing.phases[1], box, (0, 1.2 * max(np.percentile(early - pre, 98), analysis.noise))
         ), typed
+
+    def other_images(self, regions: Sequence[Region]) -> dict[Region, dict[str, Picture]]:
+        """T2, ADC and the like around each region, by their names."""
+        pictures: dict[Region, dict[str, Picture]] = {region: {} for region in regions}
+        for contrast, image, result in self._correction.contrasts() if regions else ():
+            values, valid = values_of(image), result.valid()
+            for region, box in ((region, self._around(region)) for region in regions):
+                if region.voxels.of(valid).any() and valid[box].any():
+                    top = float(np.percentile(values[box][valid[box]], 99.5)) or 1.0
+                    pictures[region][contrast.name] = picture = self._drawn(values[box], box, (0, top), ~valid[box])
+                    picture.add_outline(region.voxels.on(box))
+                    picture.unreliable = result.verdict.kind == "unreliable"
+        return pictures
+
+    def _around(self, region: Region) -> Box:
+        whole, sides_mm = self._correction.grid, self._correction.grid.spacing_mm * region.voxels.mask.shape
+        width_mm = max(CLOSE_UP_MM, np.delete(sides_mm, self._axis).max() + CLOSE_UP_MM / 4)
+        around = widened(region.voxels.box, np.maximum(width_mm - sides_mm, 0) / 2 / whole.spacing_mm, whole.shape)
+        return self._slice(around, round(whole.lps_to_index(region.centre_lps)[self._axis]))
 
     def _drawn(
         self,

@@ -3,6 +3,7 @@
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import ndimage
 
 from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.image.grid import Grid
@@ -70,4 +71,20 @@ def resample(
         np.greater_equal(share, 0.5, out=inside[slab])
 
     in_parallel(read, slabs(len(moved), moved[0].size))
+    return moved, inside
+
+
+def resample_linearly(values: np.ndarray, grid: Grid, motion: Transform) -> tuple[np.ndarray, np.ndarray]:
+    """As `resample`, for a computed map, which must not ring. Next to a 0, which masks such a map, the result is 0."""
+    onto, known = motion.grid, np.where(values != 0, values, np.nan).astype(np.float32)
+    moved, inside = np.zeros(onto.shape, np.float32), np.empty(onto.shape, bool)
+    displacement_in, sizes = motion.by_slab(onto), np.array(grid.shape)
+
+    def read(slab: slice) -> None:
+        own = np.moveaxis(np.mgrid[slab, : onto.shape[1], : onto.shape[2]], 0, -1)
+        index = grid.lps_to_index(onto.index_to_lps(own + np.moveaxis(displacement_in(slab), 0, -1) / onto.spacing_mm))
+        inside[slab] = seen = (np.abs(index - (sizes - 1) / 2) <= sizes / 2).all(-1)
+        moved[slab][seen] = np.nan_to_num(ndimage.map_coordinates(known, index[seen].T, order=1, mode="nearest"))
+
+    in_parallel(read, slabs(len(moved), 8 * moved[0].size))
     return moved, inside

@@ -28,8 +28,8 @@ def lossy_notes(volumes: Sequence[DicomVolume]) -> list[str]:
     return [note] * any(frame.pixels.lossy for volume in volumes for frame in volume.slices.values())
 
 
-def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[sitk.Image]:
-    """The images of `volumes`, which are keyed by phase number. Each array is freed as soon as it is an image."""
+def load_volumes(volumes: dict[int, DicomVolume], progress: Progress, name: str = "") -> list[sitk.Image]:
+    """`volumes` are keyed by phase number, or else have a `name`. Each array is freed once it is an image."""
     dtype = voxel_type(list(volumes.values()))
     homes = {frame: (number, k) for number, volume in volumes.items() for k, frame in volume.sound.items()}
     by_scale_slope = has_scale_slopes(list(homes))
@@ -46,11 +46,10 @@ def load_volumes(volumes: dict[int, DicomVolume], progress: Progress) -> list[si
                 arrays[number][k] = stored if (slope, intercept) == (1, 0) else stored * slope + intercept
         except Undecodable as error:
             number, k = homes[error.frame]
-            raise InputError(
-                f"Phase {number} has a damaged or truncated image: {volumes[number].where([k])}. "
-                "Export the series again, or leave the phase out.",
-                drop=number,
-            ) from error
+            damage = f"has a damaged or truncated image: {volumes[number].where([k])}. Export the series again"
+            if name:
+                raise InputError(f"{name} {damage}.") from error
+            raise InputError(f"Phase {number} {damage}, or leave the phase out.", drop=number) from error
         for frame in frames:
             number = homes[frame][0]
             awaited[number] -= 1

@@ -1,22 +1,16 @@
 """The default method: Hayton's search to capture the motion, then a de-enhanced fit to a fraction of a voxel."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import replace
 
 import numpy as np
 
-from breastdce._runtime.threads import side_by_side
 from breastdce.image.map import Map
 from breastdce.image.pyramid import BASE_MM, Pyramid
 from breastdce.progress import Progress
 from breastdce.registration.bayesian.recipe import Scale, search
-from breastdce.registration.coarse_to_fine import Stage, coarse_to_fine
-from breastdce.registration.combined.incompressibility import Incompressibility
+from breastdce.registration.combined.refinement import GaussNewton, Refinement
 from breastdce.registration.combined.sliding import has_seam, with_sliding
-from breastdce.registration.combined.smoothness import Smoothness
-from breastdce.registration.combined.uptake import UptakeModel
 from breastdce.registration.method import Estimate
-from breastdce.registration.optimize.solver import solve
 from breastdce.settings import Settings
 from breastdce.settings.bayesian import BayesianSettings
 from breastdce.transform.bspline import SplineField
@@ -25,18 +19,6 @@ from breastdce.transform.folding import unfolded
 # A change from the neighbouring phase is followed up to twice that phase's own motion, within these bounds. Beyond
 # that it is searched for afresh: the priors have stiffened to the old motion, and would yield too slowly.
 FOLLOWED_MM = 0.5, 3.0
-
-
-@dataclass(frozen=True)
-class Refinement:
-    """A few Gauss-Newton steps at one resolution."""
-
-    voxel_mm: float
-    knot_mm: float
-    steps: int
-    iterations: int  # of the solver, in each step
-    alignment: float  # how far the images can be taken to be aligned already, from 0 to 1
-    slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
 
 
 # The capture finds motion of up to 25 mm to within two or three.
@@ -55,7 +37,7 @@ def estimate(
     progress(0)
     start = search(fixed, moving, [CAPTURE], CAPTURE_SETTINGS, Progress())
     finer = [MIDDLE] if coarse_only else [MIDDLE, _sized(FINE, settings)]
-    smooth = _GaussNewton(fixed, moving, settings).run(start, [COARSE, *finer], progress.part(0.05, 1))
+    smooth = GaussNewton(fixed, moving, settings).run(start, [COARSE, *finer], progress.part(0.05, 1))
     return _finished(smooth, fixed, moving, settings, finer, progress)
 
 
@@ -75,7 +57,7 @@ def follow(
     """
     if has_seam(start):
         return estimate(fixed, moving, settings, progress, coarse_only=coarse_only)
-    fit, rest = _GaussNewton(fixed, moving, settings), progress.part(0.1, 1)
+    fit, rest = GaussNewton(fixed, moving, settings), progress.part(0.1, 1)
     coarse = fit.run(start, [CATCH_UP], progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
     start_mm, change_mm = (
@@ -100,7 +82,7 @@ def _finished(
 ) -> Estimate:
     def fit(start: SplineField | None, mask: Map) -> SplineField:
         progress(1)
-        within = _GaussNewton(fixed, moving, settings, mask)
+        within = GaussNewton(fixed, moving, settings, mask)
         if start is not None:
             return unfolded(within.run(start, finer, Progress()))
         level = fixed.level(BASE_MM)
@@ -113,26 +95,3 @@ def _finished(
 
 def _sized(refinement: Refinement, settings: Settings) -> Refinement:
     return replace(refinement, voxel_mm=settings.combined.voxel_mm, knot_mm=settings.combined.knot_mm)
-
-
-class _GaussNewton:
-    tissue: Map  # where the last step saw some
-
-    def __init__(self, fixed: Pyramid, moving: Pyramid, settings: Settings, priority: Map | None = None) -> None:
-        self._model = lru_cache(maxsize=1)(partial(UptakeModel, fixed, moving, priority))
-        self._slicewise, self._settings = fixed.slicewise, settings.combined
-
-    def run(self, start: SplineField, schedule: list[Refinement], progress: Progress) -> SplineField:
-        stages = [Stage(each.knot_mm, each.steps / each.voxel_mm**2, partial(self._refine, each)) for each in schedule]
-        return coarse_to_fine(start, stages, progress, slicewise=self._slicewise)
-
-    def _refine(self, refinement: Refinement, field: SplineField, progress: Progress) -> SplineField:
-        for step in range(refinement.steps):
-            progress(step / refinement.steps)
-            data_term, self.tissue, enhancing = self._model(refinement.voxel_mm).linearised(field, refinement.alignment)
-            priors = side_by_side(
-                partial(Smoothness, field, self.tissue, self._settings.smoothness, refinement.slack),
-                partial(Incompressibility, field, self.tissue, enhancing, self._settings.volume_keeping),
-            )
-            field = solve(field, [data_term, *priors], refinement.iterations)
-        return field

@@ -62,12 +62,7 @@ class UptakeModel:
 
         For `alignment`, see the `mix` of `Cells.moments`.
         """
-        moved, valid = warp(self._moving, field)
-        if not self._fixed.whole:
-            valid *= self._fixed.valid
-        details = self._fixed_detail, self._detail(moved)
-        moments = self._cells.moments((self._fixed.values, moved), details, valid, alignment)
-        blocks = Blocks(self._cells.grid, field)
+        moments, blocks = self._moments(field, alignment), Blocks(self._cells.grid, field)
 
         brightness, near = side_by_side(
             lambda: Brightness(moments), lambda: along_axes(moments.products[:3], self._window)
@@ -78,15 +73,22 @@ class UptakeModel:
         )
         weight = gain * precision * confidence
         hessian, gradient, shares = side_by_side(
-            lambda: _without_negative_curvature(blocks.sums(weight * moments.gradient_products)),
+            lambda: without_negative_curvature(blocks.sums(weight * moments.gradient_products)),
             lambda: blocks.sums(weight * (moments.gradient_by_moved - gain * moments.gradient_by_fixed)),
             lambda: blocks.sums(np.array([brightness.tissue, brightness.uptake > ENHANCING])),
         )
         # The products of gradients took the share `alignment` from the moved image, on its own intensity scale.
         hessian *= brightness.usual_ratio / (1 - alignment + alignment * brightness.usual_ratio)
-        term = _term(field, blocks, hessian, gradient)
+        term = data_term(field, blocks, hessian, gradient)
         tissue, enhancing = (Map(blocks.grid, share / F32(np.prod(blocks.sizes))) for share in shares)
         return term, tissue, enhancing
+
+    def _moments(self, field: SplineField, alignment: float) -> Moments:
+        moved, valid = warp(self._moving, field)
+        if not self._fixed.whole:
+            valid *= self._fixed.valid
+        details = self._fixed_detail, self._detail(moved)
+        return self._cells.moments((self._fixed.values, moved), details, valid, alignment)
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
         detail, offset_in = np.empty_like(values), by_slab(values, self._offset)
@@ -113,7 +115,7 @@ class UptakeModel:
         return gain, 1 / spread
 
 
-def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:
+def data_term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.ndarray) -> DataTerm:
     """Gradients were taken on the fixed grid, but the field steps in the moving image, where tissue has turned."""
     jacobian = field.jacobian(blocks.centres_mm)
     turn = cofactors(jacobian)
@@ -122,7 +124,7 @@ def _term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient: np.
     return DataTerm(field, blocks.centres_mm, hessian, np.einsum("ab...,b...->a...", turn, gradient))
 
 
-def _without_negative_curvature(entries: np.ndarray) -> np.ndarray:
+def without_negative_curvature(entries: np.ndarray) -> np.ndarray:
     """Symmetric matrices from their six entries, each raised along its diagonal until no eigenvalue is negative."""
     mean = entries[:3].mean(0)
     (a, b, c), (d, e, f) = entries[:3] - mean, entries[3:]

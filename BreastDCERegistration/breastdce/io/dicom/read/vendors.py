@@ -23,6 +23,7 @@ class Vendor:
     scale_slope: tuple[Name, ...] = ()  # stored value per unit of signal, where that differs from series to series
     dynamic_start_s: tuple[Name, ...] = ()
     frame_group: tuple[Name, ...] = ()  # a private functional group of Enhanced files
+    b_value: tuple[Name, ...] = ()
     trigger_time_is_best: bool = False  # within one series, it is surer than the acquisition time
 
 
@@ -36,6 +37,7 @@ _VENDORS = {
     "SIEMENS": Vendor(
         duration=((_siemens(0x0B, "DS"), 1e-3),),
         image_type=(_siemens_xa(0x75, "CS"),),
+        b_value=(_siemens(0x0C, "IS"),),
         frame_group=(_siemens_xa(0xFE, "SQ"),),
     ),
     "PHILIPS": Vendor(

@@ -1,0 +1,1 @@
+"""Registering another contrast or another visit."""
