@@ -42,9 +42,9 @@ class BreastDCERegistration(ScriptedLoadableModule):
         parent.icon = qt.QIcon(str(ICON))
         parent.helpText = _(
             "<p>Removes patient motion from dynamic contrast-enhanced breast MRI.</p>"
-            "<p>Load a study, check the phases in the table, and press <b>Apply</b>. The views then show each phase "
-            "before and after correction. Read the verdicts first: a phase marked <b>unreliable</b> should not be "
-            "trusted. To try it, load <i>Breast DCE phantom</i> in Sample Data.</p>"
+            "<p>Load a study, check the phases in the table, and press <b>Apply</b>. <b>Read</b> then shows the "
+            "lesions, and <b>Check the correction</b> each phase before and after. A phase marked <b>unreliable</b> "
+            "should not be trusted. To try it, load <i>Breast DCE phantom</i> in Sample Data.</p>"
             "<p>Research software, not a medical device.</p>"
         )
         parent.acknowledgementText = _("The methods follow Hayton et al. (1999) and Zheng et al. (2007).")

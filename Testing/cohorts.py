@@ -1,18 +1,45 @@
 """Small exams on disk, for the tests of the job, the command line and the batch."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce.exam import Study
 from breastdce.io import write_nifti
-from breastdce.phantom import TINY, make_phantom
+from breastdce.phantom import TINY, LesionDesign, make_phantom
 
 
 @cache
 def tiny(seed=0, **options):
     return make_phantom(seed, **TINY | {"phases": 3, "motion_mm": 4.0} | options)
+
+
+def placed_elsewhere(image, shift_mm=(30, -80, 45), degrees=6):
+    """The image with its header moved, and the transform from where each point was to where it is."""
+    move = sitk.Euler3DTransform(image.GetOrigin(), 0, 0, np.radians(degrees), shift_mm)
+    moved = sitk.Image(image)
+    moved.SetOrigin(move.TransformPoint(image.GetOrigin()))
+    moved.SetDirection((np.reshape(move.GetMatrix(), (3, 3)) @ np.reshape(image.GetDirection(), (3, 3))).ravel())
+    return moved, move
+
+
+@cache
+def visit(*diameters_mm, seed=0, **options):
+    lesions = tuple(LesionDesign("washout", each) for each in diameters_mm)
+    shape = {"shape": (40, 72, 76), "spacing_mm": 1.6, "breasts": "left", "phases": 3, "motion_mm": 2.0}
+    return make_phantom(seed, **shape | options, lesions=lesions)
+
+
+def two_visits():
+    """The first lesion shrinks from 20 to 14 mm, and the second vanishes."""
+    earlier, later = visit(20, 10).exam, visit(14).exam
+    phases = [placed_elsewhere(each)[0] for each in later.phases]
+    return replace(earlier, study=Study("1.1", "2020-01-02")), replace(
+        later, phases=phases, study=Study("1.2", "2020-05-06")
+    )
 
 
 def save_3d(folder, phases):

@@ -11,11 +11,11 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from breastdce._runtime.threads import serial_blas
-from breastdce.analysis.selection import bounds
 from breastdce.analysis.tumour import block_sums
 from breastdce.image import interpolation
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import local_maximum
+from breastdce.image.selection import bounds
 from breastdce.image.separable import blurred
 from breastdce.transform.bspline import SplineField, spline_axes
 from breastdce.transform.warp import resample

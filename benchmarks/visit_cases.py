@@ -9,8 +9,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import breastdce
-from breastdce.analysis.selection import bounds
 from breastdce.image.grid import Grid
+from breastdce.image.selection import bounds
 from breastdce.image.separable import blurred
 from figure_cases import F32, ellipsoid, patient
 

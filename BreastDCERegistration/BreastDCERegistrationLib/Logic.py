@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -14,16 +15,29 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from breastdce import BreastDCEError, Exam, Settings
 from breastdce.analysis import AnalysisSettings
 from breastdce.facade import InputError, Inspection, Listed, OutputError, ProgressCallback, SettingsError, typed_times
-from BreastDCERegistrationLib.Scene import Exams, Loading, Nodes
+from BreastDCERegistrationLib.Scene import Cohorts, Exams, Lesions, Loading, Maps, Nodes, Parts
 from BreastDCERegistrationLib.Scene.Inputs import SceneInput, absolutePaths, inputsFrom
 from BreastDCERegistrationLib.Scene.Measure import Measurement, measure
-from BreastDCERegistrationLib.Scene.Outputs import Outputs
+from BreastDCERegistrationLib.Scene.Outputs import Origin, Outputs
 from BreastDCERegistrationLib.Scene.Parameters import Parameters
-from BreastDCERegistrationLib.Views import Focus, Layouts
+from BreastDCERegistrationLib.Views import Focus, Layouts, Slices
+from BreastDCERegistrationLib.Views.Reading import Reading
 from BreastDCERegistrationLib.Views.Review import Review
 from BreastDCERegistrationLib.Worker import Dependencies
 from BreastDCERegistrationLib.Worker.Dependencies import ask
-from BreastDCERegistrationLib.Worker.Messages import Analyse, Correct, Export, FileInput, Inspect
+from BreastDCERegistrationLib.Worker.Messages import (
+    AFTER,
+    ALSO,
+    EARLIER,
+    Analyse,
+    Compare,
+    Correct,
+    Export,
+    FileInput,
+    Inspect,
+    Open,
+    imageFile,
+)
 from BreastDCERegistrationLib.Worker.Tasks import Steps, stagingBeside, wait, workFolder
 
 EXPORTS = ("report", "tables", "dicom", "results")
@@ -56,7 +70,8 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
             region: An ROI or a segmentation node, with `segmentId`. Only tissue inside steers the fit.
             outline: A segmentation whose first segment is the breasts, instead of the outline that would be found.
             progress: Takes the fraction done and a message. Returning `False` cancels.
-            choices: `times` and `hasBaseline`; for a path also `series`, `drop` and `fill_missing` of `read_exam`.
+            choices: `times` and `hasBaseline`; `also`, the other images to align, as nodes or for a path as for
+                `read_exam`; and for a path `series`, `drop` and `fill_missing`.
         """
         settings = (settings or Settings()).changed({"method": method} if method else {})
         return wait(self.processing(inputsFrom(inputs, **choices), settings, region, segmentId, outline), progress)
@@ -81,6 +96,45 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         Focus.turnToRun(self.parameters, outputs)
         return outputs
 
+    def open(self, folder: PathLike, progress: ProgressCallback | None = None) -> Outputs:
+        """Add a result folder to the scene, without registering. Of a batch's folder, that is its worst exam."""
+        return wait(self.opening(folder), progress)
+
+    def opening(self, folder: PathLike) -> Steps[Outputs]:
+        self._checkInstalled()
+        folder = Path(folder).expanduser().absolute()
+        folder = next(iter(Cohorts.examsIn(folder)), folder)
+        with workFolder() as work:
+            reply = yield from ask(Open(folder), work, _("Opening the results"), (0, 0.8))
+            outputs = yield from Loading.load(work, FileInput([str(folder)]), *reply, start=0.8)
+        outputs.origin = Origin()  # a result folder is nothing for Apply to correct
+        outputs.node.SetParameter("Folder", str(folder))
+        Focus.turnToRun(self.parameters, outputs)
+        return outputs
+
+    def placeInCohort(self, outputs: Outputs) -> tuple[int, list[Path]]:
+        """The index of a run among the exams of its batch, worst first, and their folders; if it is of one."""
+        folder = Path(outputs.node.GetParameter("Folder"))
+        exams = Cohorts.examsIn(folder.parent) if folder.name else []
+        return (exams.index(folder), exams) if folder in exams else (0, [])
+
+    def stepCohort(self, outputs: Outputs, step: int = 1) -> Outputs:
+        """Go to a later or an earlier exam of a batch. The one that is left is closed, unless it was edited."""
+        return wait(self.steppingCohort(outputs, step))
+
+    def steppingCohort(self, outputs: Outputs, step: int) -> Steps[Outputs]:
+        index, exams = self.placeInCohort(outputs)
+        if index + step not in range(len(exams)):
+            raise InputError(_("The batch has no further exam."))
+        Lesions.update(outputs)
+        wanted = str(exams[index + step])
+        if following := next((run for run in self.results() if run.node.GetParameter("Folder") == wanted), None):
+            Focus.turnToRun(self.parameters, following)
+        following = following or (yield from self.opening(wanted))
+        if not outputs.node.GetParameter("Edited") and Parts.corrected(outputs) is None:
+            outputs.remove()
+        return following
+
     def inspecting(self, files: FileInput) -> Steps[Inspection]:
         with workFolder() as folder:
             return (yield from ask(Inspect(files), folder, _("Reading the headers")))
@@ -91,12 +145,82 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
 
     def review(self, outputs: Outputs, mode: str | None = None, phase: int | None = None) -> Review:
         """Show a run in the linked before and after views."""
-        if not slicer.app.layoutManager():
-            raise BreastDCEError(_("There are no views to show the result in. Start Slicer with its main window."))
-        Focus.turnToRun(self.parameters, outputs)
+        self._turnViewsTo(outputs)
         review = Review(outputs)
         review.show(mode, phase)
         return review
+
+    def read(
+        self, outputs: Outputs, phase: int | None = None, overlay: str | None = None, beside: str | None = None
+    ) -> Reading:
+        """Show a run in the reading layout.
+
+        `overlay` is "curve type", "enhancement", "ser" or "none". `beside` is "none", "phase" or a key of `alsoNodes`.
+        """
+        self._turnViewsTo(outputs)
+        reading = Reading(outputs)
+        reading.show(phase, overlay, beside)
+        return reading
+
+    def _turnViewsTo(self, outputs: Outputs) -> None:
+        if not slicer.app.layoutManager():
+            raise BreastDCEError(_("There are no views to show the result in. Start Slicer with its main window."))
+        Focus.turnToRun(self.parameters, outputs)
+
+    # Lesions count from 0, as in `outputs.analysis.regions`. Each of these returns once their figures have followed.
+    lesionSegments = staticmethod(Lesions.segmentation)
+    updateLesions = staticmethod(Lesions.update)
+    outlineLesion = staticmethod(Lesions.outline)
+    rejectLesion = staticmethod(Lesions.reject)
+    mergeLesions = staticmethod(Lesions.merge)
+    splitLesion = staticmethod(Lesions.split)
+    renameLesion = staticmethod(Lesions.rename)
+
+    def showAnatomy(self, outputs: Outputs, shown: bool = True) -> Any:
+        """The segmentation of breasts, axillae and chest. If it is corrected, the next `analyse` goes by it."""
+        segments = Parts.segmentation(outputs)
+        Slices.showWhereAligned(segments)
+        segments.SetDisplayVisibility(shown)
+        return segments
+
+    def editSegments(self, outputs: Outputs, segments: Any, segmentId: str = "") -> None:
+        """Open Segment Editor on a run's lesions or anatomy."""
+        slicer.util.selectModule("SegmentEditor")
+        editor = slicer.util.getModuleWidget("SegmentEditor").editor
+        editor.setAutoShowSourceVolumeNode(False)  # it would take over the projection too
+        editor.setSegmentationNode(segments)
+        editor.setSourceVolumeNode(Maps.subtraction(outputs, AFTER, Reading(outputs).phase))
+        editor.setAutoShowSourceVolumeNode(True)
+        if segmentId:
+            editor.setCurrentSegmentID(segmentId)
+
+    def compare(self, first: Outputs, second: Outputs, report: PathLike | None = None) -> list[dict[str, Any]]:
+        """The rows of the command line's changes.csv. The later run gets the "Earlier" visit among its `alsoNodes`."""
+        return wait(self.comparing(first, second, report))
+
+    def comparing(self, first: Outputs, second: Outputs, report: PathLike | None = None) -> Steps[list[dict[str, Any]]]:
+        self._checkInstalled()
+        runs = first, second
+        if first.node is second.node:
+            raise InputError(_("One result is given twice. Give the results of two visits."))
+        if len({run.origin.exam.study.patient_id for run in runs if run.origin.exam} - {""}) > 1:
+            raise InputError(_("The two results have different patient IDs. Choose two visits of one patient."))
+        with workFolder() as folder:
+            for number, run in enumerate(runs):
+                Lesions.update(run)
+                (folder / str(number)).mkdir()
+                yield from Loading.unload(run, folder / str(number))
+            request = Compare(
+                [run.packedRecord for run in runs], Path(report).expanduser().absolute() if report else None
+            )
+            changes = yield from ask(request, folder, _("Comparing"), (0.1, 0.95))
+            later, earlier = runs[changes.later], runs[1 - changes.later]
+            Lesions.forgetComparison(later)
+            if changes.isAligned:
+                Maps.earlierVisit(later, np.load(imageFile(folder, ALSO, EARLIER)), earlier.correction.exam.study.date)
+        later.node.SetParameter("Changes", "\n".join(changes.lines))
+        Focus.turnToRun(self.parameters, later)
+        return changes.rows
 
     def restoreLayout(self) -> None:
         Layouts.restore()
@@ -111,19 +235,25 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         return measure(outputs, place, segmentId, drawnOn)
 
     def analyse(self, outputs: Outputs, settings: AnalysisSettings | None = None, times: Listed = None) -> None:
-        """Redo the kinetics and the regions with other thresholds or with typed-in times."""
+        """Redo the kinetics and the regions with other thresholds, typed-in times or a corrected anatomy."""
         wait(self.analysing(outputs, settings, times))
 
     def analysing(self, outputs: Outputs, settings: AnalysisSettings | None, times: Listed) -> Steps[None]:
         self._checkInstalled()
         seconds = typed_times(times, len(outputs.phases)) or outputs.correction.exam.times_s
-        request = Analyse(outputs.packedRecord, seconds, settings or outputs.analysis.settings)
+        Lesions.update(outputs)
+        request = Analyse(
+            outputs.packedRecord, seconds, settings or outputs.analysis.settings, Parts.corrected(outputs)
+        )
         with workFolder() as folder:
             yield from Loading.unload(outputs, folder)
             outputs.packedRecord = yield from ask(request, folder, _("Analysing"), (0.1, 1))
         for stale in ("Kinetic", "LabelsKinetic", "Curve", "Frame"):
             outputs.discard(stale)
         Loading.noteTimes(outputs)
+        Lesions.redraw(outputs)
+        Lesions.forgetComparison(outputs)
+        outputs.node.SetParameter("Edited", "1")
 
     def export(
         self, outputs: Outputs, what: str, target: PathLike, measurement: Measurement | None = None, **options: Any
@@ -164,6 +294,7 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
             raise OutputError(_("{} exists already. Choose a new name.").format(target))
         if not study and self.needsStudy(outputs, what, identify):
             raise InputError(_("This export needs the patient's DICOM study. Give its folder as `study`."))
+        Lesions.update(outputs)
         known = None if study else _knownExam(outputs)
         try:
             with workFolder() as folder, stagingBeside(target) as staging:

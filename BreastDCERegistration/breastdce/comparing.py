@@ -43,8 +43,7 @@ def compare(
 
 def _visit(folder: Path, progress: Progress) -> Visit:
     correction = reopened(folder)
-    places = stored_places(folder, correction)
-    return Visit(correction, analysed(correction, places, progress), places.boxes, places.omitted)
+    return Visit(correction, analysed(correction, stored_places(folder, correction), progress))
 
 
 def _write(comparison: Comparison, folder: Path, clock: Clock) -> dict[str, Any]:

@@ -7,22 +7,31 @@ import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from breastdce._runtime.limits import check_phase_count
 from breastdce.analysis import Analysis
 from breastdce.analysis.carrying import carried_from
+from breastdce.analysis.drawing import lesion_at, parts_of
+from breastdce.analysis.gauge import Gauge
 from breastdce.analysis.notes import no_tumour_volume
 from breastdce.analysis.tissue import Breast
-from breastdce.correction.result import Correction
+from breastdce.analysis.turntable import Turntable
+from breastdce.analysis.whole_exam import analysed_again
+from breastdce.anatomy.outline import with_outline
+from breastdce.anatomy.region import Part
+from breastdce.correction.result import Correction, Edit
 from breastdce.correction.verdict import Verdict, sided
 from breastdce.errors import InputError, OutputError, SettingsError, worded
-from breastdce.exam import Exam, PhaseSource, Study
+from breastdce.exam import Companion, Exam, PhaseSource, Study
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map
 from breastdce.image.placement import is_placeholder, overlap
 from breastdce.io import Inspection, inspect, names, phase_rules, selection
+from breastdce.io.companions import grouped, named_contrast
+from breastdce.io.contrasts import can_be_companion, uniquely_named
 from breastdce.io.dicom.identity import with_identity, without_identity
 from breastdce.io.dicom.read.sources import describe_volumes, export_sources
 from breastdce.io.dicom.read.times import date_of
@@ -32,6 +41,7 @@ from breastdce.io.resemblance import Thumbnail
 from breastdce.io.scans import Scan
 from breastdce.io.selection import Item
 from breastdce.io.signal import presumed_baseline, with_signal_checked
+from breastdce.options import series_and_paths
 from breastdce.output.record import Record, read_record, write_record
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings import METHODS, PAPERS
@@ -42,7 +52,10 @@ __all__ = [
     "METHODS",
     "PAPERS",
     "Breast",
+    "Companion",
     "Correction",
+    "Edit",
+    "Gauge",
     "Grid",
     "Group",
     "InputError",
@@ -51,6 +64,7 @@ __all__ = [
     "Listed",
     "Map",
     "OutputError",
+    "Part",
     "PhaseSource",
     "Progress",
     "ProgressCallback",
@@ -59,27 +73,38 @@ __all__ = [
     "SettingsError",
     "Study",
     "Thumbnail",
+    "Turntable",
     "Verdict",
+    "analysed_again",
+    "can_be_companion",
     "carried_from",
     "check_phase_count",
     "checked_exam",
     "date_of",
     "describe_volumes",
+    "grouped",
     "inspect",
+    "lesion_at",
+    "named_contrast",
     "names",
     "no_tumour_volume",
+    "opened",
     "overlap",
     "packed",
+    "parts_of",
     "phase_rules",
     "presumed_baseline",
     "record_of",
     "restored",
     "selection",
+    "series_and_paths",
     "sided",
     "strangers",
     "typed_times",
+    "uniquely_named",
     "unpacked",
     "with_identity",
+    "with_outline",
     "worded",
 ]
 
@@ -90,6 +115,18 @@ def checked_exam(exam: Exam, files: Sequence[Sequence[str]], stated: bool | None
         exam = replace(exam, dicom=export_sources(files))
     exam = replace(exam, has_geometry=not is_placeholder(Grid.of(exam.phases[0])))
     return with_signal_checked(exam, range(len(exam.phases)), stated, presumed)
+
+
+def opened(folder: Path, progress: Progress) -> tuple[Correction, Analysis]:
+    """A result folder, in which each lesion of the user's mask becomes one that the reader has drawn."""
+    from breastdce.reopening import analysed, reopened, stored_places  # only the child process has its packages
+
+    correction = reopened(folder)
+    places = stored_places(folder, correction)
+    masks = dict(places.masks)
+    drawn = [Edit("drawn", voxels, f"Label {label}") for label, voxels in masks.pop("tumour", [])]
+    correction = replace(correction, edits=(*correction.edits, *drawn))
+    return correction, analysed(correction, replace(places, masks=masks), progress)
 
 
 def record_of(correction: Correction, analysis: Analysis) -> Record:

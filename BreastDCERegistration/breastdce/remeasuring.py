@@ -48,7 +48,7 @@ def measure(
     stays as it was.
 
     Args:
-        afresh: Forget the earlier places.
+        afresh: Forget the earlier places, and the reader's edits in Slicer.
         settings: Changes to the analysis's settings, such as `{"analysis.enhancement_percent": 50}`.
         original: The exam as acquired. Only figures before correction may need it, and the patient's name does.
     """
@@ -72,6 +72,7 @@ def measure(
         summary = read_summary(folder)
         with clock.timing("measuring"):
             correction = _changed(reopened(folder, original), settings or {}, times_s)
+            correction = replace(correction, edits=()) if afresh else correction
             grid, length, asked = correction.grid, len(correction.phases), replace(asked, settings=correction.settings)
             options = asked if afresh else with_earlier(asked, summary["options"], folder)
             new = Places.of(asked, grid, length).carried(correction)
@@ -82,7 +83,7 @@ def measure(
         with clock.timing("writing"):
             compress, names = summary["phases"][0]["image"].endswith(".gz"), list(LABEL_MAPS)
             maps.write_images(label_maps(correction, found), staging, compress, step.part(0.6, 0.65, "Writing maps"))
-            if settings or times_s is not None or "protocol" not in (summary["analysis"] or {}):
+            if settings or afresh or times_s is not None or "protocol" not in (summary["analysis"] or {}):
                 images = kinetic_maps(correction, found, PhaseReader(correction, found.timing.used))
                 maps.write_images(images, staging, compress, step.part(0.65, 0.8))
                 writer.write_correction(correction, staging)

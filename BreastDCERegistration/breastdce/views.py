@@ -60,10 +60,10 @@ class Hanging:
     def edges(self) -> dict[str, str]:
         """The patient's direction at each edge of the screen, such as "R" on the "left"."""
         down, right = self.grid.axes_lps.T[1:]
-        return {"left": _letters(-right), "right": _letters(right), "top": _letters(-down), "bottom": _letters(down)}
+        return {"left": letters(-right), "right": letters(right), "top": letters(-down), "bottom": letters(down)}
 
 
-def _letters(direction_lps: np.ndarray) -> str:
+def letters(direction_lps: np.ndarray) -> str:
     strongest = [axis for axis in np.argsort(-np.abs(direction_lps)) if abs(direction_lps[axis]) > OBLIQUE_COSINE]
     return "".join(("LPS" if direction_lps[axis] > 0 else "RAI")[axis] for axis in strongest)
 

@@ -1,4 +1,4 @@
-"""The scenarios of desktop/scenarios.py, in the Slicer whose program the variable BREASTDCE_SLICER names."""
+"""The scenarios in desktop/, in the Slicer whose program the variable BREASTDCE_SLICER names."""
 
 import json
 import os
@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+import breastdce
 from application.desktop.start import MODULE_FILE, run
 from breastdce.image.grid import Grid
 from breastdce.phantom import make_phantom
+from cohorts import save_3d, tiny, two_visits
 from dicom_studies import BIRTH_DATE, write_series
 
 pytestmark = pytest.mark.skipif(not os.environ.get("BREASTDCE_SLICER"), reason="BREASTDCE_SLICER names no Slicer")
@@ -76,3 +78,29 @@ def test_the_self_test_passes_and_every_view_of_its_result_is_drawn(tmp_path):
 
 def test_the_users_own_lesion_and_outline_are_used(tmp_path, phantom_study):
     run(tmp_path, "scenarios.own_segments", phantom_study[0])
+
+
+@pytest.mark.parametrize(("name", "series"), [("ispy1-1002", 2), ("duke-153", 26)])
+def test_a_real_exam_is_read_by_mouse_and_keys_with_the_command_lines_numbers(tmp_path, real_study, name, series):
+    breastdce.run_job(real_study(name), tmp_path / "out", breastdce.JobOptions(also=series))
+    run(tmp_path, "reading.first_lesion", real_study(name), f"series {series}", tmp_path / "out" / "summary.json")
+
+
+def test_edits_survive_new_thresholds_and_a_saved_scene_and_are_exported(tmp_path, real_study):
+    breastdce.run_job(real_study("ispy1-1002"), tmp_path / "out")
+    run(tmp_path, "reading.editing", tmp_path / "out")
+
+
+def test_the_earlier_visit_is_compared_and_takes_a_view(tmp_path):
+    folders = [tmp_path / name for name in ("earlier", "later", "changes")]
+    for exam, folder in zip(two_visits(), folders, strict=False):
+        breastdce.run_job(exam, folder)
+    breastdce.compare(*folders)
+    run(tmp_path, "reading.two_visits", *folders[:2], folders[2] / "summary.json")
+
+
+def test_a_batch_is_stepped_through(tmp_path):
+    for seed in range(2):
+        save_3d(tmp_path / "in" / f"exam {seed}", tiny(seed).exam.phases)
+    breastdce.run_batch(tmp_path / "in", tmp_path / "out")
+    run(tmp_path, "reading.cohort", tmp_path / "out")

@@ -65,7 +65,8 @@ LAYERS = {
     LIBRARY / "Panel": """
         Controls
         SettingsForm State
-        ApplySection ExamSection ReviewSection MeasureSection ExportSection
+        ApplySection ExamSection ResultSection ReviewSection
+        ReadSection LesionSection MeasureSection VisitSection ExportSection
         Widget
     """,
 }

@@ -6,10 +6,16 @@ import qt
 from slicer.i18n import tr as _
 
 from breastdce import Settings
-from breastdce.facade import METHODS, PAPERS
+from breastdce.facade import PAPERS
 from BreastDCERegistrationLib.Panel import Controls
 from BreastDCERegistrationLib.Panel.SettingsForm import SettingsForm
 from BreastDCERegistrationLib.Panel.State import State
+
+METHOD_NAMES = {
+    "combined": _("Standard: keeps a lesion's size"),
+    "bayesian": _("For research: Hayton 1999"),
+    "deenhance": _("For research: Zheng 2007"),
+}
 
 
 class ApplySection:
@@ -17,7 +23,7 @@ class ApplySection:
         self.state, self.ui, self._reason = state, state.ui, ""
         ui = self.ui
         self._form = SettingsForm(ui.settingsBox, Settings(), self.onSetting)
-        ui.methodBox.connect("activated(int)", lambda row: self.onSetting("method", METHODS[row]))
+        ui.methodBox.connect("activated(int)", lambda: self.onSetting("method", Controls.chosen(ui.methodBox)))
         ui.defaultsButton.connect("clicked()", lambda: self.onPreset(Settings))
         ui.paperButton.connect("clicked()", lambda: self.onPreset(Settings.paper))
         Controls.onPicked(ui.regionSelector, self.onRegion)
@@ -36,7 +42,7 @@ class ApplySection:
         """`reason` is why the exam cannot be corrected, or ""."""
         ui, parameters, busy = self.ui, self.state.parameters, self.state.runner.busy
         settings = parameters.settings
-        Controls.fillList(ui.methodBox, {method: method for method in METHODS}, settings.method)
+        Controls.fillList(ui.methodBox, METHOD_NAMES, settings.method)
         self._form.show(settings, settings.method)
         ui.installBox.visible = not self.state.installed
         ui.paperButton.visible = settings.method in PAPERS
@@ -73,11 +79,7 @@ class ApplySection:
             return
         with Controls.reporting(self.ui.statusLabel):
             steps = logic.processing(chosen.inputs(), chosen.settings, chosen.region, segment, chosen.outline)
-            self.state.run(steps, self.ui.statusLabel, self.onCorrected)
-
-    def onCorrected(self, outputs: object) -> None:
-        self.ui.examSection.collapsed = self.ui.advancedSection.collapsed = True
-        self.state.show()
+            self.state.run(steps, self.ui.statusLabel, self.state.begin)
 
     def onInstallOffline(self) -> None:
         if wheels := qt.QFileDialog.getExistingDirectory(self.ui.installBox, _("Choose the folder of wheel files")):

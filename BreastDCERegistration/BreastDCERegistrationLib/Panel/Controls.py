@@ -4,6 +4,7 @@ import html
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -16,12 +17,13 @@ from breastdce.facade import worded
 ERROR_STYLE = "color: #d23c32"  # readable on Slicer's light and dark themes
 MOST_ROWS_SHOWN, COLUMN_GAP_PIXELS = 6, 8
 CONTROLS = {  # for the engine's options
+    "also": _("under Also align"),
     "drop": _("untick its row"),
     "series": _("under Series"),
     "times_s": _("under Times"),
-    "fill_missing": _("Advanced > Fill in missing slices"),
-    "outline": _("Advanced > Breast outline"),
-    "has_baseline": _("Advanced > First phase"),
+    "fill_missing": _("Exam > Advanced > Fill in missing slices"),
+    "outline": _("Exam > Advanced > Breast outline"),
+    "has_baseline": _("Exam > Advanced > First phase"),
 }
 
 
@@ -85,7 +87,11 @@ def fillSegments(box: Any, node: Any, current: str) -> None:
 
 
 def fillTable(
-    table: Any, rows: Sequence[Sequence[str]], ticks: Sequence[bool] = (), current: int | None = None
+    table: Any,
+    rows: Sequence[Sequence[str]],
+    ticks: Sequence[bool] = (),
+    current: int | None = None,
+    mostRows: int = MOST_ROWS_SHOWN,
 ) -> None:
     """The table is as tall as its rows, up to a limit. With `ticks`, each row starts with a check box."""
     with silenced(table):
@@ -104,9 +110,20 @@ def fillTable(
         table.setColumnWidth(column, table.columnWidth(column) + COLUMN_GAP_PIXELS)
     table.setColumnWidth(table.columnCount - 1, 0)  # it stretches to what is left
     table.horizontalHeader().defaultAlignment = qt.Qt.AlignLeft
-    shown = min(len(rows), MOST_ROWS_SHOWN)
+    shown = min(len(rows), mostRows)
     table.setFixedHeight(table.horizontalHeader().sizeHint.height() + shown * table.rowHeight(0) + 2 * table.frameWidth)
     table.visible = bool(rows)
+
+
+def askForPage(parent: Any, name: str) -> Path | None:
+    if not (path := qt.QFileDialog.getSaveFileName(parent, _("Save the report"), name, "*.html")):
+        return None
+    page = Path(f"{path}.html")  # not every system's dialog adds the ending
+    return Path(path) if Path(path).suffix or page.exists() else page
+
+
+def ticks(table: Any) -> list[bool]:
+    return [table.item(row, 0).checkState() == qt.Qt.Checked for row in range(table.rowCount)]
 
 
 def seconds(time: float | None) -> str:

@@ -1,9 +1,9 @@
 """The Exam section: where the phases come from, which they are, and why the rest was left out."""
 
+from itertools import compress
 from typing import Any
 
 import ctk
-import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -26,6 +26,7 @@ class ExamSection:
         self._inspected: FileInput | None = None
         self._inspection: Inspection | Exception | None = None
         self._studies: dict[str, str] = {}
+        self._others: dict[str, str] = {}
         self._selected: int | None = None
         self._installed = state.installed  # at the last inspection: some formats need the packages
         ui = self.ui
@@ -44,6 +45,7 @@ class ExamSection:
             "clicked()", lambda: setattr(state.parameters, "fillMissing", "yes" * ui.fillCheck.checked)
         )
         ui.phaseTable.connect("cellChanged(int,int)", self.onTick)
+        ui.alsoTable.connect("cellChanged(int,int)", self.onAlso)
         ui.earlierButton.connect("clicked()", lambda: self.onMove(-1))
         ui.laterButton.connect("clicked()", lambda: self.onMove(1))
 
@@ -71,6 +73,7 @@ class ExamSection:
         ui.baselineBox.currentIndex = list(BASELINES).index(parameters.baseline)
         ui.fillCheck.checked = bool(parameters.fillMissing)
         reason = self._refreshFiles() if fromFiles else self._refreshLoaded()
+        self._listOthers(fromFiles, reason)
         ui.orderBox.visible = not fromFiles and ui.phaseTable.rowCount > 1
         for edit, text in ((ui.seriesEdit, parameters.series), (ui.timesEdit, parameters.times)):
             if edit.text != text:
@@ -87,6 +90,20 @@ class ExamSection:
         ui.examBox.visible = ui.examBoxTitle.visible = shown and len(exams) > bool(exam.nodes)
         names = {node.GetID(): node.GetName() for node in exam.series}
         Controls.fillList(ui.sequenceBox, names if sequence else unchosen | names, sequence and sequence.GetID())
+
+    def _listOthers(self, fromFiles: bool, reason: str) -> None:
+        parameters, found = self.state.parameters, self._inspection
+        if fromFiles:
+            self._others = found.others if self._inspected and isinstance(found, Inspection) else {}
+        else:
+            self._others = (
+                {} if reason and not parameters.also else {n.GetID(): n.GetName() for n in parameters.companions()}
+            )
+        ticks = [key in parameters.also.split() for key in self._others]
+        Controls.fillTable(self.ui.alsoTable, [[label] for label in self._others.values()], ticks)
+
+    def onAlso(self) -> None:
+        self.state.parameters.also = " ".join(compress(self._others, Controls.ticks(self.ui.alsoTable)))
 
     def _filesTitle(self) -> str:
         found = self._inspection
@@ -177,6 +194,7 @@ class ExamSection:
     def onFiles(self, choice: str, value: Any) -> None:
         parameters = self.state.parameters
         if getattr(parameters, choice) != value:
+            parameters.chosenSource = parameters.source
             Focus.leaveRun(parameters)
             parameters.startAfresh()
             setattr(parameters, choice, value)
@@ -197,8 +215,7 @@ class ExamSection:
         self.state.parameters.series, self.state.parameters.drop = text, ""
 
     def onTick(self, row: int) -> None:
-        table, parameters = self.ui.phaseTable, self.state.parameters
-        ticks = [table.item(each, 0).checkState() == qt.Qt.Checked for each in range(table.rowCount)]
+        parameters, ticks = self.state.parameters, Controls.ticks(self.ui.phaseTable)
         if parameters.source in ("folder", "database"):
             parameters.drop = ",".join(str(phase) for phase, ticked in enumerate(ticks) if not ticked)
             return

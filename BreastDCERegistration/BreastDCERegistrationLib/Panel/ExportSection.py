@@ -23,9 +23,8 @@ class ExportSection:
         Controls.say(self.ui.exportLabel, "")
 
     def onReport(self) -> None:
-        if path := qt.QFileDialog.getSaveFileName(self.ui.exportSection, _("Save the report"), "report.html", "*.html"):
-            page = Path(f"{path}.html")  # not every system's dialog adds the ending
-            self._export("report", Path(path) if Path(path).suffix or page.exists() else page)
+        if path := Controls.askForPage(self.ui.exportSection, "report.html"):
+            self._export("report", path)
 
     def toNewFolder(self, what: str) -> None:
         """Make a new folder inside the one that the user picks, so that nothing is ever replaced."""

@@ -1,4 +1,4 @@
-"""The sections Enhancing regions and Measure."""
+"""The Measure section: places of the user's own, times and thresholds."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from breastdce import analysis
 from breastdce.analysis import AnalysisSettings
 from breastdce.facade import InputError
 from BreastDCERegistrationLib.Panel import Controls
@@ -15,7 +14,6 @@ from BreastDCERegistrationLib.Panel.SettingsForm import SettingsForm
 from BreastDCERegistrationLib.Panel.State import State
 from BreastDCERegistrationLib.Scene import Nodes
 from BreastDCERegistrationLib.Views import Plots
-from BreastDCERegistrationLib.Worker.Messages import AFTER, BEFORE
 
 SETTLE_MS = 150  # figures follow a dragged box once it has rested this long
 
@@ -24,7 +22,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state, self.ui = state, state.ui
-        self._analysis: analysis.Analysis | None = None
+        self._analysed: AnalysisSettings | None = None
         self._measured: tuple = ()
         self._thresholds = AnalysisSettings()
         self._timer = qt.QTimer()
@@ -33,7 +31,6 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         self._timer.connect("timeout()", self.measure)
         ui = self.ui
         self._form = SettingsForm(ui.thresholdsBox, self._thresholds, self.onThreshold)
-        ui.regionTable.connect("cellClicked(int,int)", self.onRegion)
         ui.pointButton.connect("clicked()", lambda: self.place("vtkMRMLMarkupsFiducialNode", _("Point")))
         ui.boxButton.connect("clicked()", lambda: self.place("vtkMRMLMarkupsROINode", _("Box")))
         ui.lineButton.connect("clicked()", lambda: self.place("vtkMRMLMarkupsLineNode", _("Line")))
@@ -48,8 +45,8 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         if (review := self.state.review) is None:
             return
         ui, parameters, found = self.ui, self.state.parameters, review.outputs.analysis
-        if found is not self._analysis:
-            self._analysis, self._thresholds = found, found.settings
+        if found.settings is not self._analysed:
+            self._analysed = self._thresholds = found.settings
             self._form.show(found.settings)
             ui.drawnOnBox.clear()
             ui.drawnOnBox.addItems(
@@ -57,9 +54,6 @@ class MeasureSection(slicer.util.VTKObservationMixin):
             )
             ui.drawnOnBox.currentIndex = min(int(parameters.drawnOn or -1) + 1, ui.drawnOnBox.count - 1)
             ui.resultTimesEdit.text = ", ".join(f"{time:g} s" for time in review.outputs.correction.exam.times_s or ())
-            Controls.fillTable(ui.regionTable, [_cells(region) for region in found.regions], current=-1)
-            Controls.say(ui.regionLabel, "")
-            Controls.say(ui.regionsNote, *found.warnings, analysis.regions_note(found))
             Controls.say(ui.updateLabel, "\n".join(found.notes))
         with Controls.silenced(ui.placeSelector):
             ui.placeSelector.setCurrentNode(parameters.place)
@@ -73,7 +67,7 @@ class MeasureSection(slicer.util.VTKObservationMixin):
     def clear(self) -> None:
         self.removeObservers()
         self._timer.stop()
-        self.state.measurement, self._analysis, self._measured = None, None, ()
+        self.state.measurement, self._analysed, self._measured = None, None, ()
 
     def _follow(self, node: Any) -> None:
         self.removeObservers()
@@ -140,18 +134,6 @@ class MeasureSection(slicer.util.VTKObservationMixin):
         if plot and review.isOnScreen():
             Plots.show(chart)
 
-    def onRegion(self, row: int) -> None:
-        if (review := self.state.review) and slicer.app.layoutManager():
-            with Controls.reporting(self.ui.regionLabel):
-                region = review.outputs.analysis.regions[row]
-                self.state.parameters.place = None
-                self.state.refresh()
-                review.jumpToRegion(row)
-                Controls.say(self.ui.regionLabel, _details(region, review.outputs.analysis))
-                curves = {BEFORE: region.curve.before, AFTER: region.curve.after}
-                chart = Plots.curveChart(review.outputs, _("region {}").format(region.rank), curves)
-                Plots.show(chart)
-
     def onSurface(self) -> None:
         if (review := self.state.review) and slicer.app.layoutManager():
             with Controls.reporting(self.ui.measureLabel):
@@ -170,33 +152,5 @@ class MeasureSection(slicer.util.VTKObservationMixin):
 
     def onUpdated(self, result: None) -> None:
         self.state.refresh()
-        if self.state.review and self.state.review.isOnScreen():
+        if any(views.isOnScreen() for views in self.state.views):
             self.state.show()
-
-
-def _cells(region: analysis.Region) -> list[str]:
-    def shown(value: float | None, form: str) -> str:
-        return "-" if value is None else form.format(value)
-
-    return [
-        str(region.rank),
-        (region.side or "?") + _(" axilla") * (region.site == "axilla"),
-        shown(region.diameter_mm, "{:.0f}"),
-        shown(region.volume_ml, "{:.2f}"),
-        shown(region.peak_percent, "{:.0f} %"),
-        region.curve_type,
-    ]
-
-
-def _details(region: analysis.Region, found: analysis.Analysis) -> str:
-    position = (f"{'RAI'[axis] if at < 0 else 'LPS'[axis]} {abs(at):.0f}" for axis, at in enumerate(region.centre_lps))
-    text = _("Region {} is at {} mm. It moved by {:.1f} mm, and its volume changed by {:+z.1f} %.").format(
-        region.rank, ", ".join(position), region.motion_mm, region.volume_change_percent
-    )
-    if shares := ", ".join(f"{share:.0f} % {kind}" for kind, share in region.type_percents.items()):
-        text += _(" Its voxels: {}.").format(shares)
-    causes = (
-        _("Withheld, because {cause}: {names}.").format(cause=cause, names=names)
-        for names, cause in region.withheld.items()
-    )
-    return "\n".join([analysis.dictation(region, found), text, *causes])

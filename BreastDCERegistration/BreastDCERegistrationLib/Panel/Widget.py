@@ -21,8 +21,12 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
             ApplySection,
             ExamSection,
             ExportSection,
+            LesionSection,
             MeasureSection,
+            ReadSection,
+            ResultSection,
             ReviewSection,
+            VisitSection,
         )
         from BreastDCERegistrationLib.Panel.State import State
 
@@ -38,6 +42,8 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         self.examSection, self.applySection = ExamSection.ExamSection(state), ApplySection.ApplySection(state)
         self.reviewSection, self.exportSection = ReviewSection.ReviewSection(state), ExportSection.ExportSection(state)
         self.measureSection = MeasureSection.MeasureSection(state)
+        self.resultSection, self.readSection = ResultSection.ResultSection(state), ReadSection.ReadSection(state, panel)
+        self.lesionSection, self.visitSection = LesionSection.LesionSection(state), VisitSection.VisitSection(state)
         self.session.listeners.append(self.refresh)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.onSceneClosing)
         self.enter()
@@ -73,21 +79,35 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
         if not self.hasObserver(node, vtk.vtkCommand.ModifiedEvent, state.refreshSoon):
             self.addObserver(node, vtk.vtkCommand.ModifiedEvent, state.refreshSoon)
         self.applySection.refresh(self.examSection.refresh())
-        inputs = ui.examSection, ui.methodBox, ui.advancedSection, ui.installBox, ui.updateButton, ui.runBox
+        inputs = ui.examSection, ui.installBox, ui.updateButton, ui.runBox, ui.openButton, ui.cohortBox, ui.editsBox
         for control in (*inputs, ui.reportButton, ui.tablesButton, ui.dicomButton, ui.folderButton):
             control.enabled = not state.runner.busy
         run = next((run for run in self.logic.results() if run.node is state.parameters.run), None)
         if (run and run.node) is not (state.review and state.review.outputs.node):
             self._turnTo(run)
-        for section in (ui.reviewSection, ui.regionsSection, ui.measureSection, ui.exportSection):
+        for section in (
+            ui.resultBox,
+            ui.reviewSection,
+            ui.regionsSection,
+            ui.measureSection,
+            ui.visitSection,
+            ui.exportSection,
+        ):
             section.visible = state.review is not None
-        self.reviewSection.refresh()
-        self.measureSection.refresh()
+        for part in (
+            self.resultSection,
+            self.reviewSection,
+            self.readSection,
+            self.lesionSection,
+            self.measureSection,
+            self.visitSection,
+        ):
+            part.refresh()
 
     def _turnTo(self, run: Any) -> None:
-        self.reviewSection.turnTo(run)
-        self.measureSection.clear()
-        self.exportSection.clear()
+        self.resultSection.turnTo(run)
+        for part in (self.lesionSection, self.measureSection, self.visitSection, self.exportSection):
+            part.clear()
         self.ui.examSection.collapsed = self.ui.examSection.collapsed and run is not None
 
     def onSceneClosing(self, *event: object) -> None:

@@ -141,6 +141,11 @@ def patientOf(run: Outputs, exams: Sequence[LoadedExam]) -> str:
     return known or next((exam.title for exam in exams if exam.key == key), "") or databaseTitle(str(key))
 
 
+def hasDatabaseStudies() -> bool:
+    database = Phases.openDatabase()
+    return bool(database and database.patients())
+
+
 def databaseStudies() -> dict[str, str]:
     """A title for each study in Slicer's DICOM database, by its UID."""
     database, titles = Phases.openDatabase(), {}

@@ -10,7 +10,19 @@ import slicer
 from slicer.i18n import tr as _
 
 from breastdce import Exam
-from breastdce.facade import InputError, Listed, Study, check_phase_count, phase_rules, presumed_baseline, typed_times
+from breastdce.facade import (
+    Companion,
+    Grid,
+    InputError,
+    Listed,
+    Study,
+    check_phase_count,
+    named_contrast,
+    phase_rules,
+    presumed_baseline,
+    series_and_paths,
+    typed_times,
+)
 from BreastDCERegistrationLib.Scene import Nodes, Phases
 from BreastDCERegistrationLib.Scene.Phases import Phase
 from BreastDCERegistrationLib.Worker.Messages import FileInput, SentExam, imageFile
@@ -32,14 +44,20 @@ class SceneInput:
     """Phases in the order given. Making one checks them, and raises `InputError` with the reason."""
 
     def __init__(
-        self, phases: Sequence[Phase], series: Any = None, times: Listed = None, hasBaseline: bool | None = None
+        self,
+        phases: Sequence[Phase],
+        series: Any = None,
+        times: Listed = None,
+        hasBaseline: bool | None = None,
+        also: Sequence[Any] = (),
     ) -> None:
         if len(phases) < 2:
             raise InputError(_("Tick at least two phases: the one before contrast, and one or more after it."))
         if len({(phase.volume, phase.frame) for phase in phases}) < len(phases):
             raise InputError(_("A volume is given twice. Give each phase once."))
         check_phase_count(len(phases))
-        _checkOneStudy(phases)
+        self._also = {node.GetName(): _imagesOf(node) for node in also}
+        _checkOneStudy([*phases, *(images[0] for images in self._also.values())])
         self.phases, self.series, self.notes = list(phases), series, []
         self.timesS = typed_times(times, len(phases)) or phase_rules.plausible_times([phase.timeS for phase in phases])
         if self.timesS is None:
@@ -76,20 +94,35 @@ class SceneInput:
 
     def send(self, folder: Path) -> Steps[SentExam]:
         """Write the phases, as they lie in the world, for the child."""
-        grids = []
+        grids, companions = [], []
         for number, phase in enumerate(self.phases):
             yield Status(0.05 * number / len(self.phases), _("Preparing"))
-            component = 0 if phase.volume is not self.series else phase.frame or 0
-            parent = phase.owner and phase.owner.GetParentTransformNode()
-            grid, values = Nodes.inWorld(phase.volume, parent, component)
-            grids.append(grid)
-            np.save(imageFile(folder, "Input", number), values)
+            grids.append(_saved(phase, imageFile(folder, "Input", number)))
+        for number, (name, images) in enumerate(self._also.items()):
+            grid, *_rest = (_saved(each, imageFile(folder, f"Input{number}-", n)) for n, each in enumerate(images))
+            contrast = named_contrast(images[0].source.description or name)
+            companions.append((Companion((), [contrast] * len(images)), grid))
         study = next((phase.study for phase in self.phases if phase.study.uid), Study())
         others = [phase.source.description or "a loaded volume" for phase in self._passedOver[:MOST_NAMED]]
         notes = [f"Left out, though it could have been a phase: {', '.join(others)}."] * bool(others)
         exam = Exam([], self.timesS, study, tuple(phase.source for phase in self.phases), notes)  # with no node names
         files = [list(phase.files()) for phase in self.phases]
-        return SentExam(exam, grids, files if all(files) else [], self._stated, self._presumed)
+        return SentExam(exam, grids, files if all(files) else [], self._stated, self._presumed, companions)
+
+
+def _imagesOf(node: Any) -> list[Phase]:
+    if isinstance(node, slicer.vtkMRMLNode) and any(map(node.IsA, Phases.SERIES_KINDS)):
+        return Phases.ofSeries(node)
+    if isinstance(node, slicer.vtkMRMLNode) and Phases.isPlainVolume(node):
+        return Phases.ofVolumes([node])
+    raise InputError(_("With loaded phases, each other image is a scalar volume, a sequence or a multi-volume."))
+
+
+def _saved(phase: Phase, path: Path) -> Grid:
+    component = (phase.frame or 0) if phase.volume.IsA("vtkMRMLMultiVolumeNode") else 0
+    grid, values = Nodes.inWorld(phase.volume, phase.owner and phase.owner.GetParentTransformNode(), component)
+    np.save(path, values)
+    return grid
 
 
 def absolutePaths(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -97,12 +130,14 @@ def absolutePaths(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
 
 
 def inputsFrom(
-    given: Any, times: Listed = None, hasBaseline: bool | None = None, **reading: Any
+    given: Any, times: Listed = None, hasBaseline: bool | None = None, also: Any = (), **reading: Any
 ) -> SceneInput | FileInput:
     """From a list of volumes, a sequence or its proxy, a multi-volume, or one or more paths."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return FileInput(absolutePaths(items), times_s=times, has_baseline=hasBaseline, **reading)
+        series, files = series_and_paths(also)
+        also = [*series, *absolutePaths(files)]
+        return FileInput(absolutePaths(items), times_s=times, has_baseline=hasBaseline, also=also, **reading)
     if reading:
         raise InputError(
             _("{} is for files. With nodes, give only the phases that you want.").format(", ".join(reading))
@@ -113,11 +148,11 @@ def inputsFrom(
         browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(items[0])
         series = browser.GetSequenceNode(items[0]) if browser else items[0]
         if any(map(series.IsA, Phases.SERIES_KINDS)):
-            return SceneInput(Phases.withBaseline(Phases.ofSeries(series)), series, times, hasBaseline)
+            return SceneInput(Phases.withBaseline(Phases.ofSeries(series)), series, times, hasBaseline, also)
     for item in items:
         if not Phases.isPlainVolume(item):
             raise InputError(_("{} is empty or is no scalar volume. Give one for each phase.").format(item.GetName()))
-    return SceneInput(Phases.ofVolumes(items), None, times, hasBaseline)
+    return SceneInput(Phases.ofVolumes(items), None, times, hasBaseline, also)
 
 
 def _checkOneStudy(phases: Sequence[Phase]) -> None:

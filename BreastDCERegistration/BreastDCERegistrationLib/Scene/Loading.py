@@ -13,7 +13,7 @@ from BreastDCERegistrationLib.Scene import Maps, Styles
 from BreastDCERegistrationLib.Scene.Attributes import TIME
 from BreastDCERegistrationLib.Scene.Inputs import Index, SceneInput
 from BreastDCERegistrationLib.Scene.Outputs import Origin, Outputs
-from BreastDCERegistrationLib.Worker.Messages import AFTER, BEFORE, SIDES, FileInput, imageFile
+from BreastDCERegistrationLib.Worker.Messages import AFTER, ALSO, BEFORE, SIDES, FileInput, imageFile
 from BreastDCERegistrationLib.Worker.Tasks import Status, Steps
 
 MOST_PHASES_SUBTRACTED_AT_ONCE = 8  # in a longer series, a subtraction is made when it is first shown
@@ -22,8 +22,9 @@ MOST_PHASES_SUBTRACTED_AT_ONCE = 8  # in a longer series, a subtraction is made 
 def load(folder: Path, inputs: SceneInput | FileInput, record: bytes, exam: Exam, start: float) -> Steps[Outputs]:
     """Make all of a run's nodes, or none. Progress runs from `start` to 1."""
     loaded = inputs if isinstance(inputs, SceneInput) else None
-    parent = (loaded and loaded.phases[0].studyItem) or slicer.mrmlScene.GetSubjectHierarchyNode().GetSceneItemID()
-    outputs = Outputs.create(record, inputs.name, parent)
+    study = loaded.phases[0].studyItem if loaded else 0
+    parent = study or slicer.mrmlScene.GetSubjectHierarchyNode().GetSceneItemID()
+    outputs = Outputs.create(record, _whose(study, exam, inputs.name), parent)
     try:
         outputs.origin = Origin(exam, inputs.paths if isinstance(inputs, FileInput) else ())
         if loaded:
@@ -34,6 +35,9 @@ def load(folder: Path, inputs: SceneInput | FileInput, record: bytes, exam: Exam
         early = outputs.get(f"{AFTER}{outputs.analysis.timing.early}")  # it comes first, and so sets the window
         for volume in (early, *outputs.nodes(AFTER), *outputs.nodes(BEFORE), *outputs.nodes("Deenhanced")):
             Styles.grey(outputs, volume, "Phase")
+        for contrast, result in outputs.correction.contrasts():
+            yield Status(1, _("Loading the results"))
+            Maps.also(outputs, contrast.name, np.load(imageFile(folder, ALSO, contrast.name)), result.verdict)
         if loaded and loaded.index:
             _addSequence(outputs, loaded.index)
         noteTimes(outputs)
@@ -42,6 +46,16 @@ def load(folder: Path, inputs: SceneInput | FileInput, record: bytes, exam: Exam
         raise
     outputs.publish()
     return outputs
+
+
+def _whose(study: int, exam: Exam, inputName: str) -> str:
+    """The patient, if the scene names her anyway. Else the code that the report shows, since names are saved."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    if patient := study and hierarchy.GetItemAncestorAtLevel(study, "Patient"):
+        return hierarchy.GetItemName(patient)
+    if exam.study.uid:
+        return _("Study #{}").format(exam.study.code)
+    return hierarchy.GetItemName(study) if study else inputName or _("Exam")
 
 
 def _nodesOf(outputs: Outputs, folder: Path, phase: int) -> Iterator[Any]:
@@ -113,3 +127,5 @@ def unload(outputs: Outputs, folder: Path) -> Steps[None]:
         for side in SIDES:
             np.save(imageFile(folder, side, phase), outputs.values(side, phase))
             yield Status(0.1 * phase / len(outputs.phases), _("Preparing"))
+    for contrast, _result in outputs.correction.contrasts():
+        np.save(imageFile(folder, ALSO, contrast.name), outputs.values(ALSO, contrast.name))

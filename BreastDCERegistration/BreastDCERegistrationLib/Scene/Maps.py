@@ -8,11 +8,11 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from breastdce import analysis, views
-from breastdce.facade import MAP_VOXEL_MM, Grid, InputError, Map
+from breastdce.facade import MAP_VOXEL_MM, Grid, InputError, Map, Verdict
 from BreastDCERegistrationLib.Scene import Nodes, Styles
-from BreastDCERegistrationLib.Scene.Attributes import CAPTION, KEY
+from BreastDCERegistrationLib.Scene.Attributes import CAPTION, KEY, WARNING
 from BreastDCERegistrationLib.Scene.Outputs import Outputs
-from BreastDCERegistrationLib.Worker.Messages import AFTER, BEFORE
+from BreastDCERegistrationLib.Worker.Messages import AFTER, ALSO, BEFORE, EARLIER
 
 ARROW_SPACING_MM = 10.0
 LONGEST_ARROW_SCALE = 5
@@ -44,6 +44,22 @@ def _restsOn(side: str, *phases: int) -> tuple[int, ...]:
 
 def _inBreast(outputs: Outputs, values: Map) -> np.ndarray:
     return values.values * (outputs.correction.anatomy.breasts_and_axillae.both.on(values.grid) > 0.5)
+
+
+def also(outputs: Outputs, name: str, values: np.ndarray, verdict: Verdict) -> None:
+    isDoubted = verdict.kind == "unreliable"
+    volume = outputs.newVolume(
+        ALSO + name, name.upper().replace("_", " "), _("Other images"), values, outputs.correction.grid
+    )
+    volume.SetName(volume.GetName() + _(" (unreliable)") * isDoubted)
+    volume.SetAttribute(WARNING, _("UNRELIABLE: this image is not aligned") if isDoubted else None)
+    Styles.grey(outputs, volume, ALSO + name)
+
+
+def earlierVisit(outputs: Outputs, values: np.ndarray, date: str) -> None:
+    name = " ".join(filter(None, [_("earlier visit"), date, _("subtraction")]))
+    volume = outputs.newVolume(ALSO + EARLIER, name, _("Other images"), values, outputs.correction.grid)
+    Styles.grey(outputs, volume, "Subtraction")
 
 
 @_once("Subtraction")

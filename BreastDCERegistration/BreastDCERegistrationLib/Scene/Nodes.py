@@ -28,6 +28,19 @@ def gridOf(volume: Any) -> Grid:
     return _grid(volume.GetImageData(), matrix)
 
 
+def orientedGrid(labelmap: Any) -> Grid:
+    """Of a segment's own image."""
+    matrix = vtk.vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(matrix)
+    return _grid(labelmap, matrix)
+
+
+def ijkToRas(grid: Grid) -> Any:
+    matrix = np.eye(4)
+    matrix[:3, 2::-1], matrix[:3, 3] = flipped((grid.axes_lps * grid.spacing_mm).T).T, flipped(grid.origin_lps)
+    return slicer.util.vtkMatrixFromArray(matrix)
+
+
 def _grid(imageData: Any, ijkToRas: Any) -> Grid:
     matrix = slicer.util.arrayFromVTKMatrix(ijkToRas)
     steps = flipped(matrix[:3, 2::-1].T).T
@@ -36,7 +49,7 @@ def _grid(imageData: Any, ijkToRas: Any) -> Grid:
     return Grid(imageData.GetDimensions()[::-1], spacing, origin, steps / spacing)
 
 
-def _voxels(imageData: Any, component: int = 0) -> np.ndarray:
+def voxelsOf(imageData: Any, component: int = 0) -> np.ndarray:
     values = numpy_support.vtk_to_numpy(imageData.GetPointData().GetScalars())
     return values.reshape(*imageData.GetDimensions()[::-1], -1)[..., component]
 
@@ -44,7 +57,7 @@ def _voxels(imageData: Any, component: int = 0) -> np.ndarray:
 def inWorld(volume: Any, parent: Any, component: int = 0) -> tuple[Grid, np.ndarray]:
     """A volume as Slicer shows it under the transform node `parent`; resampled only if that bends or shears it."""
     if parent is None:
-        return gridOf(volume), _voxels(volume.GetImageData(), component)
+        return gridOf(volume), voxelsOf(volume.GetImageData(), component)
     if parent.IsTransformToWorldLinear():
         toWorld, matrix = vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4()
         parent.GetMatrixTransformToWorld(toWorld)
@@ -52,20 +65,18 @@ def inWorld(volume: Any, parent: Any, component: int = 0) -> tuple[Grid, np.ndar
         vtk.vtkMatrix4x4.Multiply4x4(toWorld, matrix, matrix)
         grid = _grid(volume.GetImageData(), matrix)
         if np.allclose(grid.axes_lps.T @ grid.axes_lps, np.eye(3), atol=RIGHT_ANGLE_COSINE):
-            return grid, _voxels(volume.GetImageData(), component)
+            return grid, voxelsOf(volume.GetImageData(), component)
     hardened, transform = slicer.vtkMRMLScalarVolumeNode(), vtk.vtkGeneralTransform()
-    fill(hardened, _voxels(volume.GetImageData(), component), gridOf(volume))
+    fill(hardened, voxelsOf(volume.GetImageData(), component), gridOf(volume))
     parent.GetTransformToWorld(transform)
     hardened.ApplyNonLinearTransform(transform)
-    return gridOf(hardened), _voxels(hardened.GetImageData())
+    return gridOf(hardened), voxelsOf(hardened.GetImageData())
 
 
 def fill(volume: Any, values: np.ndarray, grid: Grid) -> None:
     """Copy `values` into a volume node, and place it."""
-    matrix = np.eye(4)
-    matrix[:3, 2::-1], matrix[:3, 3] = flipped((grid.axes_lps * grid.spacing_mm).T).T, flipped(grid.origin_lps)
     with slicer.util.NodeModify(volume):
-        volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(matrix))
+        volume.SetIJKToRASMatrix(ijkToRas(grid))
         wide = values.dtype.kind in "iu" and values.dtype.itemsize == 8  # Slicer cannot show 64-bit integers
         slicer.util.updateVolumeFromArray(volume, values.astype(float) if wide else values)
 
@@ -127,10 +138,9 @@ def _box(node: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _segmentImage(node: Any, segmentId: str | None) -> sitk.Image:
     segmentation = node.GetSegmentation()
     segmentId = segmentId or next(iter(segmentation.GetSegmentIDs()), "")
-    labelmap, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    labelmap = slicer.vtkOrientedImageData()
     if segmentation.GetSegment(segmentId) and node.CreateBinaryLabelmapRepresentation():
         slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentBinaryLabelmapRepresentation(node, segmentId, labelmap, True)
     if labelmap.IsEmpty():
         raise InputError(_("The segment of {name} is missing or empty. Draw it first.").format(name=node.GetName()))
-    labelmap.GetImageToWorldMatrix(matrix)
-    return _grid(labelmap, matrix).image(_voxels(labelmap))
+    return orientedGrid(labelmap).image(voxelsOf(labelmap))

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import base64
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from breastdce import Exam
-from breastdce.analysis import Analysis
-from breastdce.facade import Correction, Grid, InputError, Record, Verdict, unpacked
+from breastdce import Exam, Settings
+from breastdce.analysis import Analysis, Selection
+from breastdce.facade import Correction, Grid, InputError, Record, Verdict, packed, unpacked
 from BreastDCERegistrationLib.Scene import Nodes
 from BreastDCERegistrationLib.Scene.Attributes import CAPTION, OURS, WARNING
-from BreastDCERegistrationLib.Worker.Messages import AFTER, BEFORE
+from BreastDCERegistrationLib.Worker.Messages import AFTER, ALSO, BEFORE, EARLIER
 
 INPUT = "Input"  # the one role whose node is the user's
 
@@ -37,17 +37,16 @@ class Outputs:
     @classmethod
     def create(cls, packedRecord: bytes, name: str, parentItem: int) -> Outputs:
         """A run with nothing but its record, with its folder under `parentItem` of the subject hierarchy."""
-        taken = {run.node.GetName() for run in cls.inScene()}
-        prefix = next(name for number in itertools.count(1) if (name := f"DCE{number}") not in taken)
-        outputs = cls(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", prefix))
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        outputs = cls(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode"))
+        hierarchy, correction = slicer.mrmlScene.GetSubjectHierarchyNode(), unpacked(packedRecord).correction
+        method, taken = correction.settings.method, {run.node.GetName() for run in cls.inScene()}
+        stem = " ".join(filter(None, [name, correction.exam.study.date, method * (method != Settings().method)]))
+        numbered = (stem + f" ({number})" * (number > 1) for number in itertools.count(1))
+        outputs.node.SetName(next(each for each in numbered if each not in taken))
         record = outputs.new("vtkMRMLTextNode", "Record", _("record"))
         record.SetForceCreateStorageNode(record.CreateStorageNodeAlways)
         outputs.packedRecord = packedRecord
-        exam, method = outputs.correction.exam, outputs.correction.settings.method
-        folder = hierarchy.CreateFolderItem(
-            parentItem, ", ".join(filter(None, [prefix, name, exam.study.date, method]))
-        )
+        folder = hierarchy.CreateFolderItem(parentItem, outputs.node.GetName())
         hierarchy.SetItemAttribute(folder, OURS, "1")
         hierarchy.CreateItem(folder, record)
         return outputs
@@ -101,6 +100,11 @@ class Outputs:
             text.breastDceRecord = text.GetMTime(), unpacked(self.packedRecord)
         return text.breastDceRecord[1]
 
+    @record.setter
+    def record(self, record: Record) -> None:
+        self.packedRecord = packed(record)
+        self.need("Record").breastDceRecord = self.need("Record").GetMTime(), record
+
     @property
     def correction(self) -> Correction:
         """Motion, verdicts, times and settings. Its exams hold no images: those are the nodes."""
@@ -128,8 +132,8 @@ class Outputs:
         verdicts = self.verdicts
         return [phase for phase in sorted(set(phases)) if verdicts[phase].kind == "unreliable"]
 
-    def values(self, side: str, phase: int) -> np.ndarray:
-        """The voxels of a phase before or after correction: the node's own, not a copy."""
+    def values(self, side: str, phase: int | str) -> np.ndarray:
+        """The voxels of a phase before or after correction, or of another image: the node's own, not a copy."""
         volume = self.need(f"{side}{phase}")
         if volume.GetImageData() is None or not Nodes.gridOf(volume).matches(self.correction.grid):
             raise InputError(_("{name} has been changed. Press Apply again.").format(name=volume.GetName()))
@@ -142,9 +146,21 @@ class Outputs:
         """Where all of `phases` hold data, or None for everywhere."""
         record, grid = self.record, self.correction.grid
         each = record.acquired_valid if side == BEFORE else [phase.packed_valid for phase in record.correction.phases]
-        packed = [bits for phase in phases if (bits := each[phase]) is not None]
-        valid = grid.unpacked(np.bitwise_and.reduce(packed)) if packed else None
+        masks = [bits for phase in phases if (bits := each[phase]) is not None]
+        valid = grid.unpacked(np.bitwise_and.reduce(masks)) if masks else None
         return None if valid is None or valid.all() else valid
+
+    def around(self, voxels: Selection) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each corrected phase in the box of a few voxels, and where it has data. No whole mask is unpacked."""
+        flat = np.ravel_multi_index(tuple(np.mgrid[voxels.box]), self.correction.grid.shape)
+        for index, phase in enumerate(self.correction.phases):
+            yield self.values(AFTER, index)[voxels.box], (phase.packed_valid[flat // 8] >> (7 - flat % 8)) % 2 == 1
+
+    @property
+    def alsoNodes(self) -> dict[str, Any]:
+        """T2, diffusion and the like by their names, and after a comparison the subtraction of the "Earlier" visit."""
+        names = [*(contrast.name for contrast, _result in self.correction.contrasts()), EARLIER]
+        return {name: node for name in names if (node := self.get(ALSO + name))}
 
     # Nodes, with one in each list for each phase after the baseline
 
@@ -197,7 +213,7 @@ class Outputs:
             node.UnRegister(None)
             node.SetName(name)
             slicer.mrmlScene.AddNode(node)
-            if node.IsA("vtkMRMLMarkupsNode") or node.IsA("vtkMRMLModelNode"):
+            if node.IsA("vtkMRMLMarkupsNode") or node.IsA("vtkMRMLModelNode") or node.IsA("vtkMRMLSegmentationNode"):
                 node.CreateDefaultDisplayNodes()  # the Data module logs an error if it lists one that has none
             self.adopt(node, role, folder)
         node.SetName(name)

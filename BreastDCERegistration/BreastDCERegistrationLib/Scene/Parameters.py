@@ -8,7 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from breastdce import Settings
-from breastdce.facade import InputError
+from breastdce.facade import InputError, can_be_companion
 from BreastDCERegistrationLib.Scene import Exams, Phases
 from BreastDCERegistrationLib.Scene.Exams import LoadedExam
 from BreastDCERegistrationLib.Scene.Inputs import SceneInput, absolutePaths, inputsFrom
@@ -39,6 +39,7 @@ class Parameters:
     folder, studyUid = _text("Folder"), _text("StudyUID")
     frames, series, drop, times = _text("Frames"), _text("Series"), _text("Drop"), _text("Times")
     baseline, fillMissing = _text("Baseline"), _text("FillMissing")
+    also = _text("Also")  # series numbers or node IDs
     outline, drawnOn = _reference("Outline"), _text("DrawnOn")
     region, regionSegment = _reference("Region"), _text("RegionSegment")
     run, place, placeSegment = _reference("Run"), _reference("Place"), _text("PlaceSegment")
@@ -59,7 +60,10 @@ class Parameters:
     def source(self) -> str:
         if self.chosenSource or self.chosenSequence:
             return self.chosenSource or "sequence"
-        phases = self.exam.obviousPhases
+        exam = self.exam
+        if not exam.nodes and not self.run and not Phases.loadedVolumes() and Exams.hasDatabaseStudies():
+            return "database"
+        phases = exam.obviousPhases
         return "sequence" if phases and phases[0].frame is not None else "volumes"
 
     @property
@@ -91,6 +95,7 @@ class Parameters:
     def startAfresh(self) -> None:
         """Forget what belongs to one exam, when another is chosen."""
         self.frames = self.series = self.drop = self.times = self.baseline = self.fillMissing = self.drawnOn = ""
+        self.also = ""
         self.region = self.outline = self.chosenSequence = self.anchor = None
         self.node.RemoveNodeReferenceIDs("Phase")
 
@@ -120,6 +125,17 @@ class Parameters:
                     self.node.AddNodeReferenceID("Phase", phase.volume.GetID())
             self.node.Modified()
 
+    def companions(self) -> list[Any]:
+        """For volumes and sequences: the exam's other nodes, which could be aligned too."""
+        exam, (ticked, others) = self.exam, self.phases()
+        used = {phase.volume for phase in ticked} | {self.sequence if self.source == "sequence" else None}
+        loose = [phase for phase in others if phase.frame is None]
+        reasons = {phase.volume: phase.exclusion for phase in (*exam.volumes, *loose)}
+        reasons |= {node: frames[0].exclusion for node, frames in exam.series.items()}
+        return [node for node, reason in reasons.items() if node not in used and can_be_companion(reason)] * bool(
+            ticked
+        )
+
     def inputs(self) -> SceneInput | FileInput:
         """Raises `InputError` if there is nothing to correct yet."""
         source, baseline = self.source, BASELINES[self.baseline]
@@ -131,9 +147,10 @@ class Parameters:
                 raise InputError(_("The images that this result was made from are not loaded."))
             if not ticked and not others:
                 raise InputError(_("Load a study, or choose another source. To try it out, use Sample Data."))
-            return SceneInput(ticked, self.sequence if source == "sequence" else None, self.times, baseline)
+            also = [node for node in self.companions() if node.GetID() in self.also.split()] if self.also else []
+            return SceneInput(ticked, self.sequence if source == "sequence" else None, self.times, baseline, also)
         paths = self.folderPaths if source == "folder" else Exams.databaseFiles(self.studyUid)
         if not paths:
             raise InputError(_("Choose a study's folder.") if source == "folder" else _("Choose a study."))
         reading = {"series": self.series, "drop": self.drop, "fill_missing": bool(self.fillMissing)}
-        return inputsFrom(paths, self.times, baseline, **reading)
+        return inputsFrom(paths, self.times, baseline, self.also.split(), **reading)

@@ -47,6 +47,13 @@ def windowGroup(outputs: Outputs, group: str) -> list[Any]:
     return [node.GetDisplayNode() for node in outputs.nodes() if node.GetAttribute(WINDOW_GROUP) == group]
 
 
+def shareWindow(outputs: Outputs, volume: Any) -> None:
+    """Give the others of its group the window that the user has set for this volume."""
+    if group := volume and volume.GetAttribute(WINDOW_GROUP):
+        for display in windowGroup(outputs, group):
+            display.SetWindowLevel(volume.GetDisplayNode().GetWindow(), volume.GetDisplayNode().GetLevel())
+
+
 def overlay(
     outputs: Outputs, volume: Any, unit: str, span: tuple[float, float], least: float, stops: tuple = RISING
 ) -> None:

@@ -9,6 +9,7 @@ import slicer
 import vtk
 
 from BreastDCERegistrationLib.Scene.Attributes import CAPTION, KEY, WARNING
+from BreastDCERegistrationLib.Views import Layouts
 
 LAST = -10.0  # the priority of an observer that runs after Slicer's own
 GAP_PIXELS = 6
@@ -30,16 +31,8 @@ class Banners:
                 self._views[name] = _ViewBanners(name, logic)
             self._views[name].update()
             if logic.GetSliceCompositeNode():
-                refreshLegends(logic.GetSliceCompositeNode())
+                Layouts.refreshLegends(logic.GetSliceCompositeNode())
                 logic.GetSliceNode().Modified()  # or a loaded scene's arrows would wait for the first scroll
-
-
-def refreshLegends(composite: Any) -> None:
-    """Slicer updates a view's colour legends only when its layers seem to have been changed by hand."""
-    flags = composite.GetInteractionFlags()
-    composite.SetInteractionFlags(composite.ForegroundVolumeFlag)
-    composite.Modified()
-    composite.SetInteractionFlags(flags)
 
 
 class _ViewBanners:
@@ -61,7 +54,9 @@ class _ViewBanners:
         volumes = [layer.GetVolumeNode() for layer in layers if layer and layer.GetVolumeNode()]
         below = GAP_PIXELS  # they hang from the top, since Slicer writes in the lower corners
         for attribute, actor in self._actors.items():
-            text = next(filter(None, (volume.GetAttribute(attribute) for volume in volumes)), "")
+            sources = volumes[-1:] if attribute == CAPTION and self.name in Layouts.PLANES else volumes
+            text = next(filter(None, (volume.GetAttribute(attribute) for volume in sources)), "")
+            text *= attribute == WARNING or self.name not in (Layouts.SECOND, Layouts.THIRD)  # they repeat the first
             if text != (actor.GetInput() or "") and (view := self._view()):
                 actor.SetInput(text)
                 actor.SetVisibility(bool(text))

@@ -28,7 +28,7 @@ class Framing:
 
     def _findViews(self) -> None:
         manager = slicer.app.layoutManager()
-        for widget in filter(None, map(manager.sliceWidget, (Layouts.BEFORE, Layouts.AFTER))):
+        for widget in filter(None, map(manager.sliceWidget, Layouts.SLICES)):
             if (node := widget.sliceLogic().GetSliceNode()) and node not in self._pixels:
                 self._pixels[node] = ()
                 node.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda *_: self._timer.start())
@@ -36,7 +36,7 @@ class Framing:
                 for controller in (widget.sliceController(), widget.sliceVerticalController()):
                     qt.QCoreApplication.removePostedEvents(controller, qt.QEvent.MetaCall)
         for plot in map(manager.plotWidget, range(manager.plotViewCount)):
-            if plot.mrmlPlotViewNode() is Layouts.viewNode(Layouts.PLOT):
+            if plot.mrmlPlotViewNode() in map(Layouts.viewNode, (Layouts.PLOT, Layouts.CURVE)):
                 plot.plotView().chart().GetLegend().SetInline(False)  # inside, it would cover the last time point
 
     def _onImported(self, *event: object) -> None:
@@ -67,7 +67,9 @@ def _fieldAround(sizeMm: Sequence[float] | np.ndarray, sliceNode: Any) -> np.nda
 
 def sizeLegends() -> None:
     """Slicer scales a colour legend's letters to its box, which it takes as a share of the view."""
-    pixels = np.maximum(Layouts.viewNode(Layouts.AFTER).GetDimensions()[:2], np.multiply(LEGEND_PIXELS, 2))
+    if not (view := Layouts.viewNode(Layouts.MAIN if Layouts.isShown(Layouts.READING) else Layouts.AFTER)):
+        return
+    pixels = np.maximum(view.GetDimensions()[:2], np.multiply(LEGEND_PIXELS, 2))
     for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
         if legend.GetAttribute(LEGEND):
             legend.SetSize(*LEGEND_PIXELS / pixels)

@@ -1,4 +1,4 @@
-"""The review layouts: before beside after, with a plot or a 3D view below when one is needed."""
+"""Our layouts: for checking, before beside after, with a plot or a 3D view below if needed; and for reading."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,32 +6,49 @@ from typing import Any
 import slicer
 
 BEFORE, AFTER, PLOT, THREE_D = "BreastDCEBefore", "BreastDCEAfter", "BreastDCEPlot", "BreastDCE3D"
-PAIR, WITH_PLOT, WITH_THREE_D = 7351, 7352, 7353  # ids above 100 are free for modules
+MAIN, BESIDE, SECOND, THIRD = "BreastDCEMain", "BreastDCEBeside", "BreastDCESecond", "BreastDCEThird"
+TURNED, CURVE = "BreastDCETurned", "BreastDCECurve"
+PLANES = (MAIN, BESIDE, SECOND, THIRD)
+SLICES = (BEFORE, AFTER, *PLANES, TURNED)
+PAIR, WITH_PLOT, WITH_THREE_D = CHECKING = (7351, 7352, 7353)  # ids above 100 are free for modules
+READ, READ_BESIDE = READING = (7354, 7355)
 LAYERS = ("Background", "Foreground", "Label")
+OVERLAY_OPACITY = 0.65
 
+_KINDS = {PLOT: "vtkMRMLPlotViewNode", CURVE: "vtkMRMLPlotViewNode", THREE_D: "vtkMRMLViewNode"}
 _usersLayout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView  # here and not in the scene, so that it outlives that
 
 
-def _view(kind: str, tag: str, label: str) -> str:
-    group = '<property name="viewgroup" action="default">1</property>'  # links the pair, and not Slicer's own views
+def _view(tag: str, label: str, group: int = 1) -> str:
+    """Slicer links the views of one group, and its own have none."""
     return (
-        f'<view class="{kind}" singletontag="{tag}">{group}'
+        f'<view class="{_KINDS.get(tag, "vtkMRMLSliceNode")}" singletontag="{tag}">'
+        f'<property name="viewgroup" action="default">{group}</property>'
         f'<property name="viewlabel" action="default">{label}</property>'
         '<property name="viewcolor" action="default">#8c9bab</property></view>'
     )
 
 
-def _description(below: str = "") -> str:
-    left, right = _view("vtkMRMLSliceNode", BEFORE, "1"), _view("vtkMRMLSliceNode", AFTER, "2")
-    pair = f'<layout type="horizontal"><item>{left}</item><item>{right}</item></layout>'
-    rows = f'<item splitSize="600">{pair}</item><item splitSize="400">{below}</item>'
-    return f'<layout type="vertical" split="true">{rows}</layout>' if below else pair
+def _stacked(direction: str, *parts: str, sizes: Sequence[int] = ()) -> str:
+    """With `sizes`, the user can drag the borders."""
+    shares = [f' splitSize="{size}"' for size in sizes] or [""] * len(parts)
+    items = "".join(f"<item{share}>{part}</item>" for share, part in zip(shares, parts, strict=True))
+    return f'<layout type="{direction}" split="{str(bool(sizes)).lower()}">{items}</layout>'
 
 
+def _reading(left: str) -> str:
+    planes = _stacked("horizontal", _view(SECOND, "2", 3), _view(THIRD, "3", 4))
+    right = _stacked("vertical", planes, _view(TURNED, "MIP", 5), _view(CURVE, "C", 5), sizes=(3100, 3600, 3300))
+    return _stacked("horizontal", left, right, sizes=(5500, 4500))
+
+
+_PAIR, _MAIN = _stacked("horizontal", _view(BEFORE, "1"), _view(AFTER, "2")), _view(MAIN, "1", 2)
 _DESCRIPTIONS = {
-    PAIR: _description(),
-    WITH_PLOT: _description(_view("vtkMRMLPlotViewNode", PLOT, "P")),
-    WITH_THREE_D: _description(_view("vtkMRMLViewNode", THREE_D, "3D")),
+    PAIR: _PAIR,
+    WITH_PLOT: _stacked("vertical", _PAIR, _view(PLOT, "P"), sizes=(600, 400)),
+    WITH_THREE_D: _stacked("vertical", _PAIR, _view(THREE_D, "3D"), sizes=(600, 400)),
+    READ: _reading(_MAIN),
+    READ_BESIDE: _reading(_stacked("vertical", _MAIN, _view(BESIDE, "4", 2))),
 }
 
 
@@ -42,9 +59,9 @@ def register() -> None:
             layoutNode.AddLayoutDescription(layout, description)
 
 
-def isShown() -> bool:
+def isShown(layouts: Sequence[int] = (*CHECKING, *READING)) -> bool:
     manager = slicer.app.layoutManager()
-    return bool(manager) and manager.layout in _DESCRIPTIONS
+    return bool(manager) and manager.layout in layouts
 
 
 def show(layout: int) -> None:
@@ -69,7 +86,7 @@ def clear() -> None:
     for composite in _composites(ours=True):
         for layer in LAYERS:
             getattr(composite, f"Set{layer}VolumeID")(None)
-    if plot := viewNode(PLOT):
+    for plot in filter(None, map(viewNode, (PLOT, CURVE))):
         plot.SetPlotChartNodeID(None)
 
 
@@ -86,14 +103,34 @@ def replaceInUsersViews(unwanted: Sequence[Any], volume: Any) -> None:
 
 def _composites(ours: bool) -> list[Any]:
     nodes = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    return [node for node in nodes if (node.GetLayoutName() in (BEFORE, AFTER)) == ours]
+    return [node for node in nodes if (node.GetLayoutName() in SLICES) == ours]
 
 
-def sliceLogics() -> list[Any]:
-    """Those of the left and the right view."""
-    return [slicer.app.layoutManager().sliceWidget(name).sliceLogic() for name in (BEFORE, AFTER)]
+def sliceLogics(names: Sequence[str] = (BEFORE, AFTER)) -> list[Any]:
+    return [slicer.app.layoutManager().sliceWidget(name).sliceLogic() for name in names]
+
+
+def fill(logic: Any, layers: Sequence[Any], linked: bool = True) -> None:
+    """Give a view its background, foreground and labels."""
+    composite = logic.GetSliceCompositeNode()
+    with slicer.util.NodeModify(composite):
+        for layer, volume in zip(LAYERS, layers, strict=True):
+            getattr(composite, f"Set{layer}VolumeID")(volume and volume.GetID())
+        composite.SetForegroundOpacity(OVERLAY_OPACITY)
+        composite.SetLabelOpacity(OVERLAY_OPACITY)
+        composite.SetLinkedControl(linked)
+        composite.SetHotLinkedControl(linked)
+        composite.SetDoPropagateVolumeSelection(False)  # a volume loaded later belongs in none of them
+    refreshLegends(composite)
+
+
+def refreshLegends(composite: Any) -> None:
+    """Slicer updates a view's colour legends only when its layers seem to have been changed by hand."""
+    flags = composite.GetInteractionFlags()
+    composite.SetInteractionFlags(composite.ForegroundVolumeFlag)
+    composite.Modified()
+    composite.SetInteractionFlags(flags)
 
 
 def viewNode(tag: str) -> Any:
-    kind = {PLOT: "vtkMRMLPlotViewNode", THREE_D: "vtkMRMLViewNode"}.get(tag, "vtkMRMLSliceNode")
-    return slicer.mrmlScene.GetSingletonNode(tag, kind)
+    return slicer.mrmlScene.GetSingletonNode(tag, _KINDS.get(tag, "vtkMRMLSliceNode"))

@@ -1,11 +1,12 @@
 """What the left and the right view hold, for each entry of the panel's Show list."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from slicer.i18n import tr as _
 
+from breastdce.facade import SettingsError
 from breastdce.views import View
 from BreastDCERegistrationLib.Scene import Maps
 from BreastDCERegistrationLib.Scene.Outputs import Outputs
@@ -93,3 +94,12 @@ def available(outputs: Outputs) -> list[str]:
     late = baseline and outputs.analysis.timing.late is not None
     has = {"de-enhanced": bool(outputs.nodes("Deenhanced")), "enhancement": baseline, "ser": late, "curve type": late}
     return [mode for mode in MODES if has.get(mode, True)]
+
+
+def choose(outputs: Outputs, name: str, value: object, allowed: Sequence[object]) -> None:
+    """Keep one choice of what to show in the run's node, if it is given."""
+    if value is not None and value not in allowed:
+        message = _("Cannot show {value!r}. Choose from: {allowed}.")
+        raise SettingsError(message.format(value=value, allowed=", ".join(map(str, allowed))))
+    if value is not None:
+        outputs.node.SetParameter(name, str(value))

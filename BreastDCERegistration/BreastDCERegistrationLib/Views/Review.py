@@ -13,16 +13,12 @@ from numpy.typing import ArrayLike
 from slicer.i18n import tr as _
 
 from breastdce import views
-from breastdce.facade import SettingsError
 from BreastDCERegistrationLib.Scene import Maps, Nodes, Styles
 from BreastDCERegistrationLib.Scene.Outputs import Outputs
-from BreastDCERegistrationLib.Views import Layouts, Modes, Plots
-from BreastDCERegistrationLib.Views.Banners import refreshLegends
-from BreastDCERegistrationLib.Views.Framing import keepInView, sizeLegends
+from BreastDCERegistrationLib.Views import Layouts, Modes, Plots, Slices
+from BreastDCERegistrationLib.Views.Framing import sizeLegends
 from BreastDCERegistrationLib.Worker.Messages import SIDES
 
-OVERLAY_OPACITY = 0.65
-MARKER_COLOUR = (0.3, 0.9, 0.6)
 FRAME_MARGIN_MM = 5.0
 WHERE_COLOUR, WHERE_MM = (1.0, 0.25, 0.2), 30.0
 ARROWS = ("off", "slices", "3d")
@@ -63,11 +59,7 @@ class Review(slicer.util.VTKObservationMixin):
         phases = self.outputs.phases[1:]
         choices = (("Mode", mode, Modes.available(self.outputs)), ("Phase", phase, phases), ("Arrows", arrows, ARROWS))
         for name, value, allowed in choices:
-            if value is not None and value not in allowed:
-                message = _("Cannot show {value!r}. Choose from: {allowed}.")
-                raise SettingsError(message.format(value=value, allowed=", ".join(map(str, allowed))))
-            if value is not None:
-                self.outputs.node.SetParameter(name, str(value))
+            Modes.choose(self.outputs, name, value, allowed)
         arriving = not self.isOnScreen()
         if arriving:
             Layouts.clear()
@@ -88,7 +80,7 @@ class Review(slicer.util.VTKObservationMixin):
         self.follow()
 
     def isOnScreen(self) -> bool:
-        volume = Layouts.isShown() and Layouts.sliceLogics()[1].GetBackgroundLayer().GetVolumeNode()
+        volume = Layouts.isShown(Layouts.CHECKING) and Layouts.sliceLogics()[1].GetBackgroundLayer().GetVolumeNode()
         return bool(volume) and volume in self.outputs.nodes()
 
     def follow(self) -> None:
@@ -110,11 +102,8 @@ class Review(slicer.util.VTKObservationMixin):
         """Go to a point's slice. The views are panned only if it would be out of sight."""
         if not self.isOnScreen():
             self.show()
-        point = Nodes.flipped(pointLps)
-        for sliceNode in (logic.GetSliceNode() for logic in Layouts.sliceLogics()):
-            pixel = np.linalg.solve(slicer.util.arrayFromVTKMatrix(sliceNode.GetXYToRAS()), [*point, 1])
-            inView = (np.abs(pixel[:2] / sliceNode.GetDimensions()[:2] - 0.5) < 0.45).all()
-            (sliceNode.JumpSliceByOffsetting if inView else sliceNode.JumpSliceByCentering)(*point)
+        for logic in Layouts.sliceLogics():
+            Slices.jump(logic.GetSliceNode(), pointLps)
 
     def jumpToRegion(self, index: int) -> None:
         """Go to an enhancing region, counted from 0, and frame it."""
@@ -122,7 +111,7 @@ class Review(slicer.util.VTKObservationMixin):
         self.jump(region.centre_lps)
         corners = self.outputs.correction.grid.index_to_lps(region.voxels.indices())
         centre, size = (corners.min(0) + corners.max(0)) / 2, np.ptp(corners, axis=0) + 2 * FRAME_MARGIN_MM
-        self._frame("Frame", _("region {}").format(region.rank), centre, size, MARKER_COLOUR)
+        self._frame("Frame", _("region {}").format(region.rank), centre, size, Slices.MARKER_COLOUR)
 
     def showWhere(self, phase: int) -> None:
         """Go to the worst place in an unreliable phase, and frame it."""
@@ -132,7 +121,7 @@ class Review(slicer.util.VTKObservationMixin):
             self._frame("Where", _("phase {} worst place").format(phase), place, [WHERE_MM] * 3, WHERE_COLOUR)
 
     def _frame(self, role: str, name: str, centreLps: ArrayLike, sizeMm: ArrayLike, colour: tuple) -> None:
-        frame = self._marker("ROI", role, name)
+        frame = Slices.marker(self.outputs, "ROI", role, name)
         frame.SetCenter(Nodes.flipped(centreLps))
         frame.SetSize(sizeMm)
         frame.SetLocked(True)
@@ -151,59 +140,28 @@ class Review(slicer.util.VTKObservationMixin):
             centreLps = Nodes.flipped(frame.GetCenterWorld()) if frame else self._middleLps()
         return Plots.showSurfaces(self.outputs, self.phase, centreLps, self.view)
 
-    def _marker(self, kind: str, role: str, name: str) -> Any:
-        marker = self.outputs.new(f"vtkMRMLMarkups{kind}Node", role, name, _("Display"))
-        marker.GetDisplayNode().SetPointLabelsVisibility(False)
-        marker.GetDisplayNode().SetSelectedColor(MARKER_COLOUR)
-        marker.GetDisplayNode().SetVisibility3D(False)
-        marker.SetDisplayVisibility(True)
-        return marker
-
     def _middleLps(self) -> np.ndarray:
         sliceNode = Layouts.viewNode(Layouts.BEFORE)
         middle = [size / 2 for size in sliceNode.GetDimensions()[:2]]
         return Nodes.flipped(sliceNode.GetXYToRAS().MultiplyPoint((*middle, 0, 1))[:3])
 
     def _plane(self) -> tuple[np.ndarray, np.ndarray]:
-        matrix = slicer.util.arrayFromVTKMatrix(Layouts.viewNode(Layouts.BEFORE).GetSliceToRAS())
-        return Nodes.flipped(matrix[:3, 3]), Nodes.flipped(matrix[:3, 2])
+        return Slices.planeOf(Layouts.viewNode(Layouts.BEFORE))
 
     def _hang(self) -> None:
-        """Show the slices as they were acquired, at the first enhancing region, or else at the middle of the breast."""
-        correction, regions = self.outputs.correction, self.outputs.analysis.regions
-        breast = correction.breast.both
-        middle = np.argwhere(breast.values).mean(0) if breast.values.any() else np.array(breast.grid.shape) / 2
+        """Show the slices as they were acquired, at the reader's cursor if there is one."""
         for run in Outputs.inScene():
             for marker in (*run.nodes("Frame"), *run.nodes("Where"), *run.nodes("Centre")):
                 marker.SetDisplayVisibility(False)
-        view = views.acquired_view(correction.grid)
-        hung = views.Hanging.of(correction.grid, view).grid
-        start = regions[0].centre_lps if regions else breast.grid.index_to_lps(middle)
+        cursor = self.outputs.get("Cursor")
+        start = Nodes.pointsOf(cursor)[0] if cursor else Slices.startLps(self.outputs)
         for logic in Layouts.sliceLogics():
-            logic.GetSliceCompositeNode().SetBackgroundVolumeID(self.outputs.need("After0").GetID())
-            logic.GetSliceNode().SetOrientation(view.title())
-            logic.GetSliceNode().RotateToVolumePlane(self.outputs.baselineNode)
-            logic.FitSliceToBackground()
-            keepInView(logic.GetSliceNode(), (hung.spacing_mm * hung.shape)[:0:-1])
-            logic.GetSliceNode().JumpSliceByOffsetting(*Nodes.flipped(start))
-            logic.SnapSliceOffsetToIJK()
+            Slices.hang(logic, self.outputs, views.acquired_view(self.outputs.correction.grid), start)
 
     def _draw(self) -> None:
         look = Modes.Look(self.outputs, self.phase, self.view, self._splitCentre())
         for logic, side in reversed(list(zip(Layouts.sliceLogics(), SIDES, strict=True))):  # "after" sets a new window
-            layers = Modes.MODES[self.mode].layers(look, side)
-            background, foreground, labels = (volume and volume.GetID() for volume in layers)
-            composite = logic.GetSliceCompositeNode()
-            with slicer.util.NodeModify(composite):
-                composite.SetBackgroundVolumeID(background)
-                composite.SetForegroundVolumeID(foreground)
-                composite.SetLabelVolumeID(labels)
-                composite.SetForegroundOpacity(OVERLAY_OPACITY)
-                composite.SetLabelOpacity(OVERLAY_OPACITY)
-                composite.SetLinkedControl(True)
-                composite.SetHotLinkedControl(True)
-                composite.SetDoPropagateVolumeSelection(False)  # a volume loaded later is not "before" or "after"
-            refreshLegends(composite)
+            Layouts.fill(logic, Modes.MODES[self.mode].layers(look, side))
         sizeLegends()
         self._drawn = self._geometry()
 
@@ -214,7 +172,7 @@ class Review(slicer.util.VTKObservationMixin):
             if handle:
                 handle.SetDisplayVisibility(False)
             return None
-        handle = handle or self._marker("Fiducial", "Centre", _("split centre"))
+        handle = handle or Slices.marker(self.outputs, "Fiducial", "Centre", _("split centre"))
         if not handle.GetNumberOfControlPoints():
             regions = self.outputs.analysis.regions
             handle.AddControlPoint(*Nodes.flipped(regions[0].centre_lps if regions else self._middleLps()))
@@ -267,5 +225,4 @@ class Review(slicer.util.VTKObservationMixin):
     def _onWindow(self, changed: Any, event: str) -> None:
         if not self._busy and (volume := changed.GetDisplayableNode()):
             with self._updating():
-                for display in Styles.windowGroup(self.outputs, volume.GetAttribute(Styles.WINDOW_GROUP)):
-                    display.SetWindowLevel(changed.GetWindow(), changed.GetLevel())
+                Styles.shareWindow(self.outputs, volume)

@@ -5,7 +5,7 @@ They are pickled, which is safe since both ends are ours and the work folder is 
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -13,12 +13,13 @@ import SimpleITK as sitk
 
 from breastdce import Exam, Settings
 from breastdce.analysis import AnalysisSettings, Selection
-from breastdce.facade import Grid, Inspection, Listed
+from breastdce.facade import Companion, Grid, Inspection, Listed
 
 Reply = TypeVar("Reply")
 
 REQUEST, REPLY = "request.pickle", "reply.pickle"
 BEFORE, AFTER = SIDES = ("Before", "After")
+ALSO, EARLIER = "Also", "Earlier"  # the role of each other image starts with the first; the second names one
 
 
 def send(message: object, path: Path) -> None:
@@ -29,8 +30,8 @@ def receive(path: Path) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-def imageFile(folder: Path, role: str, phase: int) -> Path:
-    return folder / f"{role}{phase}.npy"
+def imageFile(folder: Path, role: str, key: int | str) -> Path:
+    return folder / f"{role}{key}.npy"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class FileInput:
     times_s: Listed = None
     fill_missing: bool = False
     has_baseline: bool | None = None
+    also: Any = field(default=(), compare=False)  # it changes nothing that is inspected
 
     @property
     def name(self) -> str:
@@ -51,13 +53,14 @@ class FileInput:
 
 @dataclass(frozen=True)
 class SentExam:
-    """Its images have the role "Input"."""
+    """Its images have the role "Input", and those of companion N the role "InputN-"."""
 
     exam: Exam
     grids: Sequence[Grid]
     dicomFiles: Sequence[Sequence[str]]
     statedBaseline: bool | None
     presumedBaseline: bool | None
+    companions: Sequence[tuple[Companion, Grid]]
 
 
 class Request(Generic[Reply]):
@@ -88,6 +91,30 @@ class Analyse(Request[bytes]):
     record: bytes
     timesS: Sequence[float] | None
     settings: AnalysisSettings
+    anatomy: sitk.Image | None  # if the reader has corrected it
+
+
+@dataclass(frozen=True)
+class Open(Request[tuple[bytes, Exam]]):
+    """The reply is as for `Correct`."""
+
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Changes:
+    later: int  # which of the two records that is
+    isAligned: bool
+    lines: list[str]
+    rows: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Compare(Request[Changes]):
+    """The images of each record are in a subfolder named by its index."""
+
+    records: Sequence[bytes]
+    report: Path | None
 
 
 @dataclass(frozen=True)

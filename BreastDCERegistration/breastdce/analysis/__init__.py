@@ -14,11 +14,11 @@ from breastdce.analysis.kinetics import (
 )
 from breastdce.analysis.phases import outside_chest, projected_parts, projected_tissue
 from breastdce.analysis.protocol import Protocol
-from breastdce.analysis.selection import Selection
 from breastdce.analysis.time_curves import Curve, curves
 from breastdce.analysis.timing import Timing, choose_phases
 from breastdce.analysis.tumour import TumourVolume, tumour_volume
 from breastdce.analysis.whole_exam import analyse
+from breastdce.image.selection import Selection
 from breastdce.settings import AnalysisSettings
 
 __all__ = [

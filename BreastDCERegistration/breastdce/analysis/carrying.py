@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from breastdce.analysis.selection import Selection, widened
 from breastdce.correction.result import Correction
 from breastdce.errors import InputError, SettingsError
+from breastdce.image.selection import Selection, widened
 
 
 def check_drawn_on(phase: int, count: int) -> None:

@@ -7,15 +7,15 @@ import numpy as np
 
 from breastdce.analysis.findings import Compared, Region
 from breastdce.analysis.kinetics import DELAYED_TYPES, CurveType, Signals, curve_types
-from breastdce.analysis.outlining import Outline
+from breastdce.analysis.outline import Outline
 from breastdce.analysis.place import Locator
 from breastdce.analysis.size import axes_mm, surface_mm
-from breastdce.analysis.time_curves import Curve, without_skipped
+from breastdce.analysis.time_curves import Curve, mean_curve, without_skipped
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import side_at
 from breastdce.analysis.tumour import block_sums
 from breastdce.analysis.wash_in import wash_in
-from breastdce.analysis.worst_curve import worst_type
+from breastdce.analysis.worst_curve import worst_spot
 from breastdce.anatomy.region import AXILLAE
 from breastdce.correction.result import Correction
 from breastdce.image.neighbours import local_maximum
@@ -60,14 +60,11 @@ class Describer:
             *self._local_motion(indices),
             outline.voxels,
             curve,
+            is_drawn=drawn,
             site="axilla" if in_axilla else "breast",
             withheld={} if side else {"side": MIDLINE if correction.anatomy.has_sides else NO_SIDE},
         )
         return self._with_kinetics(self._with_size(region, outline, drawn), outline, voxels)
-
-    def surface_mm(self, outline: Outline) -> np.ndarray:
-        grid = self.correction.grid
-        return surface_mm(outline.filled, grid) + grid.spacing_mm * [part.start for part in outline.box]
 
     @cached_property
     def _locator(self) -> Locator:
@@ -84,7 +81,7 @@ class Describer:
         is_coarse = np.median(self.correction.grid.spacing_mm) > COARSEST_MM
         if cause := "" if drawn else COARSE if is_coarse else CUT * self.is_cut(outline):
             return replace(region, place=place, withheld=region.withheld | withheld | {"volume_ml, diameter_mm": cause})
-        axes = axes_mm(self.surface_mm(outline))[: 3 - (1 in self.correction.grid.shape)]
+        axes = axes_mm(surface_mm(outline.filled, self.correction.grid))[: 3 - (1 in self.correction.grid.shape)]
         return replace(
             region, volume_ml=outline.volume_ml, axes_mm=axes, place=place, withheld=region.withheld | withheld
         )
@@ -108,7 +105,11 @@ class Describer:
             types = curve_types(part, settings)[outline.voxels.mask]
             if typed := int(np.isin(types, DELAYED_TYPES).sum()):
                 percents = {str(kind): 100 * int((types == kind).sum()) / typed for kind in DELAYED_TYPES}
-        kind = worst_type(voxels, outline.core, curve, self.correction.grid, part.noise, timing, settings)
+        kind, block = worst_spot(voxels, outline.core, curve, self.correction.grid, part.noise, timing, settings)
+        if block:
+            worst = mean_curve(voxels[:, block.on(outline.core.box)[outline.core.mask]], curve.times_s, curve.baselines)
+            worst_lps = tuple(self.correction.grid.index_to_lps(block.indices().mean(0)).tolist())
+            region = replace(region, worst_lps=worst_lps, worst_curve=worst)
         causes = {
             CurveType.NO_DATA: "it has no data in a phase",
             CurveType.NONE: timing.no_late if timing.late is None else "it does not enhance",

@@ -14,7 +14,7 @@ def dictation(region: Region, analysis: Analysis) -> str:
         place.clock and f"{place.clock} o'clock",
         place.depth and f"{place.depth} third",
     ]
-    what = "drawn lesion" if region in analysis.drawn else "enhancing region"
+    what = "drawn lesion" if region.is_drawn else "enhancing region"
     if region.axes_mm:
         what += f" of {' x '.join(f'{mm:.0f}' for mm in region.axes_mm)} mm"
         what += (
@@ -34,7 +34,8 @@ def dictation(region: Region, analysis: Analysis) -> str:
     first, second, third = (
         ", ".join(part for part in parts if isinstance(part, str)) for parts in (where, size, kinetics)
     )
-    line = f"{first.capitalize()}: {second}." + f" {third[:1].upper()}{third[1:]}." * bool(third)
+    first = first.capitalize() + f" ({region.name})" * bool(region.name)
+    line = f"{first}: {second}." + f" {third[:1].upper()}{third[1:]}." * bool(third)
     return "UNRELIABLE: " * analysis.kinetics_unreliable + line
 
 

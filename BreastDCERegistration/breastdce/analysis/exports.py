@@ -21,7 +21,7 @@ REGION_COLUMNS = (
     *("curve_type_before", "motion_mm", "volume_change_percent", "unreliable"),
     *("site", "diameter_mm", "short_axis_mm", "third_axis_mm", *Place.__annotations__),
     *("initial_percent", "initial_class", "mean_curve_type", "time_to_enhancement_s", "max_slope_percent_s"),
-    *("tumour_volume_ml", "withheld", "dictation"),
+    *("tumour_volume_ml", "withheld", "dictation", "name", "is_drawn", "worst_l_mm", "worst_p_mm", "worst_s_mm"),
 )
 CURVE_COLUMNS = (
     *("place", "phase", "time_s", "signal_before", "signal_after"),
@@ -88,7 +88,9 @@ def regions_note(analysis: Analysis) -> str:
     missed = (
         "slow, faint or small enhancement, and that in the skin, beside a vessel or at the chest wall, can be missed"
     )
-    if analysis.regions:
+    if analysis.is_edited:
+        note = f"The reader has edited this list. The search lists regions with {rule}; {missed}."
+    elif analysis.regions:
         note = f"These are places to look at, not a diagnosis. They have {rule}; {missed}."
     else:
         note = f"The search found no region with {rule}. That does not mean that the exam is normal: {missed}."
@@ -146,6 +148,9 @@ def _region_rows(analysis: Analysis, regions: Sequence[Region], kind: str) -> Ro
             _tumour_ml(analysis, f"{kind} {region.rank}"),
             withheld_in_words(region) or None,
             dictation(region, analysis),
+            region.name or None,
+            region.is_drawn,
+            *(_rounded(at, 1) for at in region.worst_lps or [None] * 3),
         )
         for region in regions
     )

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from breastdce.analysis.protocol import Protocol
-from breastdce.analysis.selection import Selection
 from breastdce.analysis.time_curves import Curve
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tumour import TumourVolume
+from breastdce.image.selection import Selection
 from breastdce.settings.analysis import AnalysisSettings
 
 Measure = TypeVar("Measure")
@@ -56,6 +56,10 @@ class Region:
     max_slope_percent_s: float | None = None
     withheld: dict[str, str] = field(default_factory=dict)  # causes, by figure
     means: dict[str, float | None] = field(default_factory=dict)  # in the exam's other images, by their names
+    worst_lps: tuple[float, ...] | None = None  # the 4 mm of it that wash out most, or rise least
+    worst_curve: Curve | None = None
+    name: str = ""  # if the reader gave it one
+    is_drawn: bool = False  # its outline is the user's, and so its size is that of the mask
 
     @property
     def diameter_mm(self) -> float | None:
@@ -103,11 +107,19 @@ class Analysis:
     breasts: tuple[BreastSummary, ...] = ()
     tumour_parts: tuple[TumourPart, ...] = ()
     warnings: tuple[str, ...] = ()  # those of the notes that say how the exam differs from the usual
+    boxes: tuple[Selection, ...] = ()  # the tumour boxes and the omit boxes that it was given
+    omit: tuple[Selection, ...] = ()
+    is_edited: bool = False  # the reader has changed the list of regions
 
     @property
     def kinetics_unreliable(self) -> bool:
         """Whether maps, regions and tumour volume rest on an unreliable phase."""
         return self.uses_unreliable(*self.timing.used)
+
+    def tumour_of(self, region: Region) -> TumourVolume | None:
+        """None for a node, and in an exam that has no tumour volume."""
+        place = f"{'drawn lesion' if region in self.drawn else 'region'} {region.rank}"
+        return next((part.volume for part in self.tumour_parts if part.place == place), None)
 
     def uses_unreliable(self, *phases: int) -> bool:
         return any(index in self.unreliable for index in phases)

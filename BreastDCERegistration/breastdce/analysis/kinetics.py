@@ -13,8 +13,8 @@ from enum import IntEnum
 import numpy as np
 
 from breastdce._runtime.threads import in_parallel, slabs
-from breastdce.analysis.selection import Box
 from breastdce.errors import InputError
+from breastdce.image.selection import Box
 from breastdce.settings.analysis import AnalysisSettings
 
 TISSUE_SIGMAS = 2.5  # a darker voxel is air, where a ratio means nothing

@@ -1,40 +1,22 @@
 """A region's outline in the image's own voxels, and its volume to a fraction of one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import ndimage
 
 from breastdce.analysis.kinetics import Signals
-from breastdce.analysis.selection import Box, Selection, shifted, widened
+from breastdce.analysis.outline import Outline, without_stalks
 from breastdce.analysis.tissue import refined
 from breastdce.analysis.working import Working
 from breastdce.anatomy.region import AXILLAE, Part
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import local_maximum, nearest
+from breastdce.image.selection import Selection, shifted, widened
 from breastdce.image.separable import blurred
 
 CLEAR_SIGMAS, SMOOTHING_MM = 6.0, 0.8  # a fainter region is blurred before it is outlined
-STALK_MM = 1.3  # the sigma of a blur that a vessel does not survive
 ROOT_MM, SPARE_MM = 3.0, 0.3
 LARGEST_ROOT_ML = 0.15
 CORE = 0.75  # of the typical excess
-
-
-@dataclass(frozen=True, eq=False)
-class Outline:
-    voxels: Selection  # those that it fills by half or more
-    core: Selection  # those that it fills well, which give its curve
-    box: Box
-    filled: np.ndarray  # the share of each voxel in the box that its body fills
-    volume_ml: float
-    uptake: float = 0.0
-    in_axilla: bool = False
-    in_breast: bool = True  # nearly all of it
-
-    @classmethod
-    def drawn(cls, voxels: Selection, grid: Grid) -> "Outline":
-        return cls(voxels, voxels, voxels.box, voxels.mask.astype(np.float32), int(voxels.mask.sum()) * grid.voxel_ml)
 
 
 def outlined(piece: Selection, signals: Signals, working: Working) -> Outline | None:
@@ -55,12 +37,12 @@ def outlined(piece: Selection, signals: Signals, working: Working) -> Outline | 
         weight = np.float32(np.clip(late[bright].mean() / excess[bright].mean(), 0, 1))
         excess = (excess + weight * late) / (1 + weight)
     smooth = excess if excess[bright].mean() > CLEAR_SIGMAS * signals.noise else blurred(excess, grid, SMOOTHING_MM)
-    mask = _without_stalks(near & (2 * smooth >= np.percentile(smooth[bright], 60)), grid)
+    mask = without_stalks(near & (2 * smooth >= np.percentile(smooth[bright], 60)), grid)
     if not mask.any():
         return None
     inside = ndimage.binary_erosion(mask, border_value=1)
     level = np.percentile(smooth[inside], 60) if inside.sum() >= 4 else np.percentile(smooth[mask], 90)
-    mask = _without_stalks(near & (2 * smooth >= level), grid)
+    mask = without_stalks(near & (2 * smooth >= level), grid)
     inside, reach = ndimage.binary_erosion(mask, border_value=1), ndimage.binary_dilation(mask)
     core = inside | (mask & (smooth >= CORE * level))
     if level <= 0 or not core.any():
@@ -93,9 +75,3 @@ def _without_roots(mask: np.ndarray, beyond: np.ndarray, grid: Grid) -> np.ndarr
     is_root = np.bincount(parts.ravel(), local_maximum(beyond, (2, 2, 2)).ravel()) > 0
     is_root &= np.bincount(parts.ravel()) * grid.voxel_ml < LARGEST_ROOT_ML
     return mask & ~(thin & is_root[parts])
-
-
-def _without_stalks(mask: np.ndarray, grid: Grid) -> np.ndarray:
-    share = blurred(ndimage.binary_fill_holes(mask), grid, STALK_MM)
-    body, faces = mask & ndimage.binary_dilation(share > 0.6 * share.max()), ndimage.generate_binary_structure(3, 1)
-    return mask & (body | (ndimage.correlate(body.view(np.uint8), faces, mode="constant") >= 2))  # with its corners

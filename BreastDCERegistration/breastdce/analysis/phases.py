@@ -10,11 +10,11 @@ import SimpleITK as sitk
 from breastdce import views
 from breastdce.analysis.kinetics import Signals
 from breastdce.analysis.protocol import MaskedValues, Protocol
-from breastdce.analysis.selection import Box
 from breastdce.analysis.timing import Timing
 from breastdce.analysis.tissue import Breast
 from breastdce.anatomy.region import BreastRegion, Part
 from breastdce.correction.result import Correction
+from breastdce.image.selection import Box
 
 When = Literal["before", "after"]
 WHENS: tuple[When, When] = ("before", "after")

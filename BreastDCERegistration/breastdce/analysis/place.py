@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from breastdce.analysis.findings import Place
-from breastdce.analysis.selection import Selection
 from breastdce.anatomy.region import UNKNOWN_SIDE, Anatomy, Part
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import local_maximum
+from breastdce.image.selection import Selection
 
 CENTRAL_MM = 10.0  # from the line through the nipple
 MOST_POINTS = 2000

@@ -13,12 +13,12 @@ import numpy as np
 from scipy import ndimage
 
 from breastdce.analysis.kinetics import Signals
-from breastdce.analysis.selection import Box
 from breastdce.anatomy.region import Anatomy, Part
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM
 from breastdce.image.neighbours import local_maximum, nearest
 from breastdce.image.pyramid import Pyramid
+from breastdce.image.selection import Box
 from breastdce.image.separable import blurred
 from breastdce.settings.analysis import AnalysisSettings
 

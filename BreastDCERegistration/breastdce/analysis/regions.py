@@ -14,12 +14,13 @@ from scipy.spatial import KDTree
 from skimage import measure, morphology, segmentation
 
 from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
-from breastdce.analysis.outlining import Outline, outlined
-from breastdce.analysis.selection import Selection, shifted, widened
+from breastdce.analysis.outline import Outline
+from breastdce.analysis.outlining import outlined
 from breastdce.analysis.working import Working
 from breastdce.anatomy.region import AXILLAE, Part
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import local_maximum
+from breastdce.image.selection import Selection, shifted, widened
 from breastdce.image.separable import blurred
 from breastdce.settings.analysis import AnalysisSettings
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from breastdce.analysis.kinetics import CurveType, delayed_type
 from breastdce.analysis.protocol import MaskedValues, Protocol
-from breastdce.analysis.selection import Selection
 from breastdce.analysis.timing import Timing
+from breastdce.image.selection import Selection
 from breastdce.settings.analysis import AnalysisSettings
 
 LEAST_RISE_PERCENT = 10  # a flatter curve is that of tissue which does not enhance, and no plateau
@@ -106,7 +106,7 @@ def curves(
     `phases` is visited once, so it can be a generator.
     """
     protocol = protocol or Protocol()
-    return [mean_curve(each, times_s, protocol) for each in voxel_curves(phases, selections, protocol)]
+    return [mean_curve(each, times_s, protocol.baselines) for each in voxel_curves(phases, selections, protocol)]
 
 
 def voxel_curves(
@@ -122,7 +122,7 @@ def voxel_curves(
     return [np.array(each) for each in zip(*rows, strict=True)]
 
 
-def mean_curve(voxels: np.ndarray, times_s: Sequence[float] | None, protocol: Protocol) -> Curve:
+def mean_curve(voxels: np.ndarray, times_s: Sequence[float] | None, baselines: int) -> Curve:
     seen = [row[~np.isnan(row)] for row in voxels]
     signal = (float(row.mean(dtype=float)) if len(row) >= LEAST_SEEN * voxels.shape[1] else None for row in seen)
-    return Curve(tuple(signal), None if times_s is None else tuple(map(float, times_s)), protocol.baselines)
+    return Curve(tuple(signal), None if times_s is None else tuple(map(float, times_s)), baselines)

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from breastdce.analysis.selection import Box, bounds, widened
 from breastdce.anatomy.region import BreastRegion, stated
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
 from breastdce.image.neighbours import local_maximum, nearest
+from breastdce.image.selection import Box, bounds, widened
 
 MARGIN_MM = 10.0
 LEAST_NOISE = 0.015  # of the bright signal: interpolation and residual motion disturb even an image with no noise

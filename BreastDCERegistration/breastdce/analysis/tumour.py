@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from breastdce.analysis.kinetics import Signals, signal_enhancement_ratio
-from breastdce.analysis.selection import Selection, widened
 from breastdce.errors import InputError
 from breastdce.image.grid import Grid
+from breastdce.image.selection import Selection, widened
 from breastdce.settings.analysis import AnalysisSettings
 
 BACKGROUND_PERCENTILE = 95

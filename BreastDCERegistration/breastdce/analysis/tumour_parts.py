@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from breastdce.analysis.findings import BreastSummary, Region, TumourPart
+from breastdce.analysis.findings import Analysis, Region, TumourPart
 from breastdce.analysis.kinetics import Signals
-from breastdce.analysis.selection import Selection, widened
 from breastdce.analysis.tumour import TumourVolume, summed, tumour_volume
 from breastdce.correction.verdict import sided
 from breastdce.image.grid import Grid
+from breastdce.image.selection import Selection, widened
 from breastdce.settings.analysis import AnalysisSettings
 
 MARGIN_MM, TIGHT_MM = 5.0, 1.2
@@ -24,9 +24,14 @@ class Site:
     box: Selection | None  # if it is one, before anything was left out of it
 
 
-def is_marked(breasts: Sequence[BreastSummary], settings: AnalysisSettings) -> bool:
-    """Whether the gland enhances so much that tumour volume is measured in a region alone, and not in a box."""
-    return max((each.background_percent or 0 for each in breasts), default=0) > MARKED * settings.enhancement_percent
+def sites_of(analysis: Analysis, grid: Grid) -> tuple[list[Site], list[Site]]:
+    """Those of the given boxes and masks, and one for each region in a breast."""
+    given = given_sites(analysis.boxes, [each.voxels for each in analysis.drawn], analysis.omit)
+    background = max((each.background_percent or 0 for each in analysis.breasts), default=0)
+    tight = background > MARKED * analysis.settings.enhancement_percent
+    return given, _region_sites(
+        [each for each in analysis.regions if each.site == "breast"], grid, analysis.omit, tight
+    )
 
 
 def given_sites(tumour: Sequence[Selection], drawn: Sequence[Selection], omit: Sequence[Selection]) -> list[Site]:
@@ -40,14 +45,16 @@ def given_sites(tumour: Sequence[Selection], drawn: Sequence[Selection], omit: S
     ]
 
 
-def region_sites(regions: Sequence[Region], grid: Grid, omit: Sequence[Selection], *, tight: bool) -> list[Site]:
-    """A box around each, less the other regions and the boxes before it."""
-    cores, sites = [region.voxels.grown(grid, TIGHT_MM) for region in regions], list[Site]()
+def _region_sites(regions: Sequence[Region], grid: Grid, omit: Sequence[Selection], tight: bool) -> list[Site]:
+    """A box around each, less the other regions and the boxes before it. One that was drawn is its own site."""
+    cores = [each.voxels if each.is_drawn else each.voxels.grown(grid, TIGHT_MM) for each in regions]
+    sites = list[Site]()
     for index, region in enumerate(regions):
         box = Selection.whole(widened(region.voxels.box, MARGIN_MM / grid.spacing_mm, grid.shape))
         others = [core.without([region.voxels]) for core in cores[index + 1 :]]
-        within = (cores[index] if tight else box).without([*omit, *others, *(site.within for site in sites)])
-        sites.append(Site(f"region {region.rank}", within, None if tight else box))
+        is_alone = tight or region.is_drawn
+        within = (cores[index] if is_alone else box).without([*omit, *others, *(site.within for site in sites)])
+        sites.append(Site(f"region {region.rank}", within, None if is_alone else box))
     return sites
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from breastdce.analysis.findings import Analysis
-from breastdce.analysis.selection import Selection
 from breastdce.correction.result import Correction
+from breastdce.image.selection import Selection
 from breastdce.progress import Progress, ProgressCallback
 from breastdce.settings.analysis import AnalysisSettings
 
@@ -32,3 +32,16 @@ def analyse(
     boxes = [tumour] if isinstance(tumour, Selection) else tumour or ()
     measurer = Measurer(correction, settings or correction.settings.analysis)
     return measurer.analysis(boxes, drawn, omit, curves_at or {}, report)
+
+
+def analysed_again(
+    correction: Correction,
+    earlier: Analysis,
+    settings: AnalysisSettings | None = None,
+    progress: Progress | None = None,
+) -> Analysis:
+    """In the boxes and masks that the `earlier` analysis was given."""
+    drawn = [each.voxels for each in earlier.drawn]
+    return analyse(
+        correction, tumour=earlier.boxes, drawn=drawn, omit=earlier.omit, settings=settings, progress=progress
+    )

@@ -176,7 +176,7 @@ def _exit_code(summary: dict[str, Any]) -> Exit:
 @main.command(short_help="Measure a result again, without registering.")
 @click.argument("out", type=arguments.PATH)
 @arguments.places
-@click.option("--afresh", is_flag=True, help="Forget the places of earlier runs.")
+@click.option("--afresh", is_flag=True, help="Forget the places of earlier runs, and edits made in Slicer.")
 @arguments.changes
 @click.option("--times", "times_s", metavar="0,90,180", help="Each phase's start, in seconds or as m:ss.")
 @click.option("--input", "inputs", type=arguments.PATH, multiple=True, help="The exam as acquired. May be repeated.")

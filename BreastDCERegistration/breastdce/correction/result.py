@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
 
 from breastdce.anatomy.region import Anatomy, BreastRegion
 from breastdce.correction.verdict import Verdict
+from breastdce.errors import InputError
 from breastdce.exam import Contrast, Exam
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM, Map, deenhanced
+from breastdce.image.selection import Selection
 from breastdce.settings import Settings
 from breastdce.transform.protocol import Transform
 
@@ -44,6 +47,15 @@ class PhaseResult:
 
 
 @dataclass(frozen=True, eq=False)
+class Edit:
+    """One of the reader's changes to the list of regions. Every later analysis keeps to it."""
+
+    kind: Literal["drawn", "rejected", "named"]
+    voxels: Selection
+    name: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Correction:
     """A whole exam, corrected."""
 
@@ -53,12 +65,19 @@ class Correction:
     anatomy: Anatomy
     settings: Settings
     companions: Sequence[PhaseResult] = ()  # one for each of the exam's
+    edits: Sequence[Edit] = ()
 
-    def contrasts(self) -> Iterator[tuple[Contrast, sitk.Image, PhaseResult]]:
-        """Each image of the companions, on the reference's grid."""
+    def contrasts(self) -> Iterator[tuple[Contrast, PhaseResult]]:
+        """Each image of the companions, and how it was aligned."""
         for companion, result in zip(self.exam.companions, self.companions, strict=True):
-            for index, contrast in enumerate(companion.contrasts):
-                yield contrast, companion.images[index], result
+            yield from ((contrast, result) for contrast in companion.contrasts)
+
+    def also(self, name: str) -> sitk.Image:
+        """One of those images, such as "t2", on the reference's grid."""
+        for companion in self.exam.companions:
+            if name in (names := [contrast.name for contrast in companion.contrasts]):
+                return companion.images[names.index(name)]
+        raise InputError(f"The exam has no image called {name!r}.")
 
     @property
     def breast(self) -> BreastRegion:

@@ -41,3 +41,8 @@ def uniquely_named(companions: Sequence[Companion]) -> tuple[Companion, ...]:
         replace(companion, contrasts=tuple(replace(each, name=numbered(each.name)) for each in companion.contrasts))
         for companion in companions
     )
+
+
+def can_be_companion(exclusion: str) -> bool:
+    """Whether an image that is no phase, for this reason or for none, is worth offering to be aligned."""
+    return not exclusion or bool(re.search("diffusion|not T1|B-value|T2", exclusion))

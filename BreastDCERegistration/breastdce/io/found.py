@@ -53,6 +53,7 @@ class Found:
     phases: Sequence[FoundPhase] = ()  # in time order
     load: Callable[[Sequence[int], Progress], PhaseImages] | None = None  # takes indices into `phases`
     companions: Callable[[Sequence[int], Sequence[str]], list[Companion]] | None = None  # those indices, and series
+    others: dict[str, str] = field(default_factory=dict)  # series that could be aligned too: labels, by number or UID
     times_s: Sequence[float] | None = None
     clock: str = ""  # where the times came from
     study: Study = Study()

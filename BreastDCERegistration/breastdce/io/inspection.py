@@ -36,6 +36,7 @@ class Inspection:
     notes: tuple[str, ...]
     study: Study
     problem: str  # the message that `read_exam` would raise on seeing these headers, or ""
+    others: dict[str, str]  # the labels of the series that `also` could take
 
     def __str__(self) -> str:
         times = f"times from {self.clock}" if self.clock else "times unknown"
@@ -51,6 +52,7 @@ class Inspection:
             f"Phases ({self.format}, {times})": [str(phase) for phase in self.phases],
             "Candidates": candidates if len(candidates) > 1 or not self.phases else [],
             "Left out": left_out,
+            "Can be aligned too": list(self.others.values()),
             "Notes": list(self.notes),
             "Problem": [self.problem] if self.problem else [],
         }

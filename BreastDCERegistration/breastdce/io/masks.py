@@ -8,9 +8,9 @@ import pydicom
 import SimpleITK as sitk
 
 from breastdce._runtime import limits
-from breastdce.analysis.selection import bounds, widened
 from breastdce.errors import InputError
 from breastdce.image.grid import Grid
+from breastdce.image.selection import bounds, widened
 from breastdce.io.volumes.single import read_image, volume_suffix
 
 MOST_LABELS = 200  # an image with more values is no label map, and all that is not zero is one mask

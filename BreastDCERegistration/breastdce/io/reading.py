@@ -122,7 +122,16 @@ def inspect(
     )
     candidates, left_out, notes = tuple(found.candidates), tuple(found.left_out), tuple(plan.notes)
     return Inspection(
-        found.format, phases, plan.clock, candidates, left_out, found.skipped_files, notes, found.study, problem
+        found.format,
+        phases,
+        plan.clock,
+        candidates,
+        left_out,
+        found.skipped_files,
+        notes,
+        found.study,
+        problem,
+        found.others,
     )
 
 

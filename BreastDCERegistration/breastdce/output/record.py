@@ -13,7 +13,7 @@ import numpy as np
 from breastdce.analysis import Analysis, Compared, Curve, Protocol, Region, Selection, Timing, TumourVolume
 from breastdce.analysis.findings import BreastSummary, Place, TumourPart
 from breastdce.anatomy.region import Anatomy
-from breastdce.correction.result import Consistency, Correction, PhaseResult
+from breastdce.correction.result import Consistency, Correction, Edit, PhaseResult
 from breastdce.correction.verdict import BreastFigures, Verdict
 from breastdce.errors import InputError, Message
 from breastdce.exam import Companion, Contrast, DicomSource, Exam, PhaseSource, SourceSlice, Study
@@ -68,6 +68,7 @@ def write_record(record: Record, file: BinaryIO) -> None:
             {"contrasts": companion.contrasts, "phase": companion.phase, "result": result}
             for companion, result in zip(exam.companions, correction.companions, strict=True)
         ],
+        "edits": correction.edits,
         "acquired_valid": record.acquired_valid,
         "analysis": record.analysis,
     }
@@ -103,7 +104,8 @@ def read_record(file: BinaryIO) -> Record:
     phases = [_phase(phase, _grid(node["grid"])) for phase in node["phases"]]
     anatomy = _built(Anatomy, node["anatomy"] if "anatomy" in node else format_1.anatomy(node["breast"]), labels=_map)
     companions = tuple(_phase(each["result"], _grid(node["grid"])) for each in along)
-    correction = Correction(exam, exam, phases, anatomy, Settings().changed(node["settings"]), companions)
+    edits = _each(Edit, voxels=_selection)(node.get("edits", ()))
+    correction = Correction(exam, exam, phases, anatomy, Settings().changed(node["settings"]), companions, edits)
     return Record(correction, node["analysis"] and _analysis(node["analysis"]), node["acquired_valid"])
 
 
@@ -135,17 +137,24 @@ def _phase(node: Node, grid: Grid) -> PhaseResult:
     )
 
 
-def _analysis(node: Node) -> Analysis:
-    def selection(voxels: Node) -> Selection:
-        return Selection(**voxels)
+def _selection(node: Node) -> Selection:
+    return Selection(**node)
 
+
+def _analysis(node: Node) -> Analysis:
     def curves(pair: Node) -> Compared[Curve]:
         return Compared(Curve(**pair["before"]), Curve(**pair["after"]))
 
     def volume(each: Node) -> TumourVolume:
-        return _built(TumourVolume, each, voxels=selection)
+        return _built(TumourVolume, each, voxels=_selection)
 
-    regions = _each(Region, voxels=selection, curve=curves, place=lambda place: Place(**place))
+    regions = _each(
+        Region,
+        voxels=_selection,
+        curve=curves,
+        place=lambda place: Place(**place),
+        worst_curve=lambda curve: Curve(**curve),
+    )
     return _built(
         Analysis,
         node,
@@ -154,6 +163,8 @@ def _analysis(node: Node) -> Analysis:
         protocol=lambda protocol: Protocol(**protocol),
         regions=regions,
         drawn=regions,
+        boxes=_each(Selection),
+        omit=_each(Selection),
         breasts=_each(BreastSummary),
         tumour_parts=_each(TumourPart, volume=volume, corners_lps=lambda corners: tuple(map(tuple, corners))),
         tumour=lambda pair: Compared(volume(pair["before"]), volume(pair["after"])),

@@ -50,8 +50,7 @@ def write_summary(
                 "verdict": result.verdict.kind,
                 "reason": result.verdict.reason,
             }
-            for companion, result in zip(exam.companions, correction.companions, strict=True)
-            for contrast in companion.contrasts
+            for contrast, result in correction.contrasts()
         ],
         "anatomy": {"found": not correction.anatomy.problem, "nipples_lps": correction.anatomy.nipples_lps},
         "analysis": analysis and figures(analysis),

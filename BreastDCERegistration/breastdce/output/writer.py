@@ -66,10 +66,10 @@ def write_phases(
 
 def write_companions(correction: Correction, folder: Path) -> None:
     """Each image has its transform beside it, under its own name."""
-    for contrast, image, result in correction.contrasts():
+    for contrast, result in correction.contrasts():
         path = folder / companion_file(contrast, result)
         path.parent.mkdir(exist_ok=True)
-        write_nifti(image, path)
+        write_nifti(correction.also(contrast.name), path)
         write_transform(result.motion.to_itk(), path.with_suffix("").with_suffix(".tfm"))
 
 

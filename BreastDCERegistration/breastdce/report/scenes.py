@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from breastdce import views
 from breastdce.analysis import Analysis, Compared, Region, curve_types
 from breastdce.analysis.phases import WHENS, PhaseReader, When, values_of
-from breastdce.analysis.selection import Box, widened
 from breastdce.analysis.tissue import side_at
 from breastdce.anatomy.region import Part, stated
 from breastdce.correction.result import Correction
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import nearest
+from breastdce.image.selection import Box, widened
 from breastdce.report.pictures import Picture
 
 BELOW_ZERO = 0.5  # of a subtraction's window, against the part above zero, so that the dark rims of motion show
@@ -152,8 +152,8 @@ class Scenes:
     def other_images(self, regions: Sequence[Region]) -> dict[Region, dict[str, Picture]]:
         """T2, ADC and the like around each region, by their names."""
         pictures: dict[Region, dict[str, Picture]] = {region: {} for region in regions}
-        for contrast, image, result in self._correction.contrasts() if regions else ():
-            values, valid = values_of(image), result.valid()
+        for contrast, result in self._correction.contrasts() if regions else ():
+            values, valid = values_of(self._correction.also(contrast.name)), result.valid()
             for region, box in ((region, self._around(region)) for region in regions):
                 if region.voxels.of(valid).any() and valid[box].any():
                     top = float(np.percentile(values[box][valid[box]], 99.5)) or 1.0

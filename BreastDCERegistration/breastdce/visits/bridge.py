@@ -7,9 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from breastdce.analysis import Selection
-from breastdce.analysis.selection import widened
 from breastdce.image.grid import Grid
 from breastdce.image.map import MAP_VOXEL_MM
+from breastdce.image.selection import widened
 from breastdce.transform.protocol import Transform
 
 INVERSION_STEPS = 30

@@ -7,6 +7,7 @@ import numpy as np
 
 from breastdce import views
 from breastdce._runtime.threads import serial_blas
+from breastdce.analysis.whole_exam import analysed_again
 from breastdce.correction.alignment import aligned
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import Verdict
@@ -62,7 +63,10 @@ def compare_visits(first: Visit, second: Visit, *, progress: ProgressCallback | 
     earlier, later = (first, second) if is_ordered else (second, first)
     rule = earlier.analysis.settings.changed({name: getattr(later.analysis.settings, name) for name in OF_ONE_EXAM})
     if rule != later.analysis.settings:
-        later, notes = later.measured_with(rule), [*notes, ONE_RULE]
+        later, notes = (
+            Visit(later.correction, analysed_again(later.correction, later.analysis, rule)),
+            [*notes, ONE_RULE],
+        )
     with serial_blas():
         motion, _, verdict = aligned(
             later.without_lesions(), earlier.without_lesions(), later.correction.anatomy, report.part(0, 0.8)

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from breastdce import views
 from breastdce.analysis import Compared
-from breastdce.analysis.selection import widened
 from breastdce.image.grid import Grid
+from breastdce.image.selection import widened
 from breastdce.report.page import template
 from breastdce.report.pictures import Picture
 from breastdce.tables import writing

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from breastdce.analysis import Selection
-from breastdce.analysis.size import axes_mm, surface_mm
+from breastdce.analysis.size import extent_mm
 from breastdce.analysis.time_curves import LEAST_SEEN
 from breastdce.analysis.tissue import side_at
 from breastdce.analysis.tumour_parts import TIGHT_MM
@@ -31,7 +31,7 @@ def paired(earlier: Visit, later: Visit, onwards: Way) -> list[Change]:
         others = [each.voxels.grown(later.grid, TIGHT_MM) for each in later.findings if each not in after]
         taken = [change.later.within for change in changes if change.later.within]
         if before:
-            changes.append(_followed(before, after, earlier, later, onwards, [*others, *taken, *later.omit]))
+            changes.append(_followed(before, after, earlier, later, onwards, [*others, *taken, *later.analysis.omit]))
         else:
             changes.append(_appeared(after[0], earlier, later, onwards.reversed()))
     return changes
@@ -64,7 +64,7 @@ def _groups(earlier: Visit, later: Visit, onwards: Way) -> list[Group]:
             groups.append(([], [finding]))
     for (before, after), place in zip(groups, carried, strict=False):
         for host, partners in groups if not after and place.mask.any() else ():
-            if host and any(each.voxels.on(place.box)[place.mask].mean() > ENGULFED for each in partners):
+            if host and any(place.share_in(each.voxels) > ENGULFED for each in partners):
                 host.append(before.pop())
                 break
     return [group for group in groups if any(group)]
@@ -99,7 +99,7 @@ def _appeared(finding: Finding, earlier: Visit, later: Visit, backwards: Way) ->
     ):
         return Change("not compared", *where, AtVisit(), second, {"comparison": cause})
     known = [each.voxels.grown(earlier.grid, TIGHT_MM) for each in earlier.findings]
-    first = _measured([], backwards.carried(finding.within).without([*known, *earlier.omit]), earlier)
+    first = _measured([], backwards.carried(finding.within).without([*known, *earlier.analysis.omit]), earlier)
     first = replace(first, centre_lps=tuple(backwards.there(np.array([second.centre_lps]))[0]))
     if (first.tumour_ml or 0) > max(FORERUNNER * (second.tumour_ml or 0), LEAST_REMNANT_ML):
         return _with_causes(Change("paired", *where, first, second), earlier, later)
@@ -136,11 +136,10 @@ def _measured(findings: Sequence[Finding], within: Selection | None, visit: Visi
     own = AtVisit(within=within, tumour_ml=None if tumour is None or tumour.is_unseen else tumour.volume_ml)
     if not findings:
         return own
-    first, diameters_mm = findings[0], [each.region and each.region.diameter_mm for each in findings]
-    diameter_mm = diameters_mm[0] if all(diameters_mm) and not visit.analysis.kinetics_unreliable else None
-    if diameter_mm and len(findings) > 1:
-        pieces = Selection.union([each.voxels for each in findings])
-        diameter_mm = axes_mm(surface_mm(pieces.mask.astype(np.float32), visit.grid))[0]
+    first, diameter_mm = findings[0], None
+    diameters_mm = [each.region.diameter_mm for each in findings if each.region and each.region.diameter_mm]
+    if len(diameters_mm) == len(findings) and not visit.analysis.kinetics_unreliable:
+        diameter_mm = extent_mm([each.voxels for each in findings], diameters_mm, visit.grid)
     centre_lps = first.region.centre_lps if first.region else visit.grid.index_to_lps(first.within.indices().mean(0))
     return replace(
         own, names=tuple(each.name for each in findings), centre_lps=tuple(centre_lps), diameter_mm=diameter_mm

@@ -1,19 +1,16 @@
 """One visit, as a comparison sees it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from breastdce.analysis import (
     Analysis,
-    AnalysisSettings,
     Region,
     Selection,
     Signals,
     TumourVolume,
-    analyse,
     tumour_parts,
     tumour_volume,
 )
@@ -24,6 +21,7 @@ from breastdce.image.grid import Grid
 from breastdce.image.pyramid import Pyramid
 
 HIDDEN_MARGIN_MM = 3.0
+IN_GIVEN = 0.3  # of a region
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +37,10 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Visit:
-    """A `correction`, its `analysis`, and the tumour boxes and omit boxes that the analysis was given."""
+    """A `correction` and its `analysis`."""
 
     correction: Correction
     analysis: Analysis
-    boxes: Sequence[Selection] = ()
-    omit: Sequence[Selection] = ()
 
     @property
     def grid(self) -> Grid:
@@ -61,24 +57,17 @@ class Visit:
     @cached_property
     def findings(self) -> list[Finding]:
         """The user's own come first, and stand for the regions that lie in them."""
-        found, grid = self.analysis, self.grid
-        drawn = [each.voxels for each in found.drawn]
+        found, (given, sites) = self.analysis, tumour_parts.sites_of(self.analysis, self.grid)
         regions, findings = list(found.regions), []
-        for site, own in zip(
-            tumour_parts.given_sites(self.boxes, drawn, self.omit),
-            [*[None] * len(self.boxes), *found.drawn],
-            strict=True,
-        ):
-            inside = [each for each in regions if site.within.on(each.voxels.box)[each.voxels.mask].mean() > 0.3]
+        for site, own in zip(given, [*[None] * len(found.boxes), *found.drawn], strict=True):
+            inside = [each for each in regions if each.voxels.share_in(site.within) > IN_GIVEN]
             regions = [each for each in regions if each not in inside]
             region = own or next(iter(inside), None)
             findings.append(Finding(site.name, region.voxels if region else site.within, site.within, region, True))
-        in_breasts = [each for each in found.regions if each.site == "breast"]
-        tight = tumour_parts.is_marked(found.breasts, found.settings)
-        sites = dict(zip(in_breasts, tumour_parts.region_sites(in_breasts, grid, self.omit, tight=tight), strict=True))
-        for region in regions:
-            within = sites[region].within if region in sites else region.voxels.grown(grid, tumour_parts.TIGHT_MM)
-            findings.append(Finding(f"region {region.rank}", region.voxels, within, region))
+        places = {site.name: site.within for site in sites}
+        for region, name in ((each, f"region {each.rank}") for each in regions):
+            within = places.get(name) or region.voxels.grown(self.grid, tumour_parts.TIGHT_MM)
+            findings.append(Finding(name, region.voxels, within, region, region.is_drawn))
         return findings
 
     @property
@@ -89,11 +78,6 @@ class Visit:
         if not self.analysis.protocol.has_uptake:
             return "nothing enhances, so the injection may have failed"
         return no_tumour_volume(self.correction, self.analysis.timing)
-
-    def measured_with(self, settings: AnalysisSettings) -> "Visit":
-        drawn = [each.voxels for each in self.analysis.drawn]
-        found = analyse(self.correction, tumour=self.boxes, drawn=drawn, omit=self.omit, settings=settings)
-        return replace(self, analysis=found)
 
     def tumour(self, within: Selection) -> TumourVolume:
         return tumour_volume(self.signals, self.grid, within, self.analysis.settings)

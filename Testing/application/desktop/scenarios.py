@@ -26,7 +26,14 @@ def corrected(study, size=(1920, 1080), form="default"):
     assert panel.ui.applyButton.y == place, "the controls shift when the panel grows"
     slicer.util.setDataProbeVisible(True)
     user.wait()
-    return panel, user.apply(panel)
+    return panel, checking(panel)
+
+
+def checking(panel):
+    outputs = user.apply(panel)
+    user.click(panel.ui.showButton)
+    user.expand(panel.ui.measureSection)
+    return outputs
 
 
 def first_result(study, size, form, times_s, lesion_lps, lesion_slices):
@@ -82,7 +89,7 @@ def next_patient(first_study, second_study):
     assert shown not in first.nodes() and not point.GetDisplayVisibility()
     user.open_panel()
     assert "ID P2" in ui.whoseLabel.text and not ui.reviewSection.visible
-    second = user.apply(panel)
+    second = checking(panel)
     assert not screen.chart_in_view() and not ui.measureLabel.visible
     screen.assert_shows_lesion(second.analysis.regions[0].centre_lps)
     screen.assert_shows_whole_slice(second.correction.grid)
@@ -195,6 +202,7 @@ def self_test():
     panel = user.open_panel()
     slicer.selfTests[user.MODULE]()
     user.settle(panel)
+    user.click(panel.ui.showButton)
     for row in range(panel.ui.modeBox.count):
         user.choose(panel.ui.modeBox, panel.ui.modeBox.itemText(row))
         assert not panel.ui.reviewLabel.text and screen.pixels(screen.view(AFTER)).mean() > 3

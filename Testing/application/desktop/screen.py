@@ -10,6 +10,7 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 BEFORE, AFTER = "BreastDCEBefore", "BreastDCEAfter"
+MAIN, BESIDE, SECOND, THIRD, TURNED = ("BreastDCE" + name for name in ("Main", "Beside", "Second", "Third", "Turned"))
 
 
 def view(name):
@@ -66,8 +67,16 @@ def assert_tidy(panel):
             assert each.height >= each.heightForWidth(each.width), f"{each.name} is cut short"
         if each.inherits("QTableWidget"):
             assert each.horizontalHeader().length() <= each.viewport().width, f"{each.name} hides a column"
-            assert min(each.rowCount, 6) * each.rowHeight(0) <= each.viewport().height, f"{each.name} hides a row"
+            assert (
+                min(each.rowCount, 4 if each.name == "regionTable" else 6) * each.rowHeight(0) <= each.viewport().height
+            ), f"{each.name} hides a row"
     assert panel.parent.minimumSizeHint.width() <= 410
+
+
+def assert_needs_no_scrolling(*widgets):
+    window = slicer.util.findChild(slicer.util.findChild(slicer.util.mainWindow(), "ModulePanel"), "ScrollArea")
+    for each in widgets:
+        assert each.visible and each.mapTo(window, each.rect.bottomLeft()).y() < window.height, each.name
 
 
 def assert_legends_are_clear():

@@ -1,5 +1,6 @@
 """Does to desktop Slicer what a user does. A click goes to whatever widget lies under the mouse."""
 
+import subprocess
 import time
 from pathlib import Path
 
@@ -38,9 +39,8 @@ def open_panel():
     return panel
 
 
-def load_dicom(folder, form="default"):
-    """Import one patient into the DICOM module, select her, and press Load."""
-    qt.QSettings().setValue("DICOM/PreferredMultiVolumeImportFormat", form)
+def import_dicom(folder):
+    """Into the DICOM module's database. Returns the patients that are new there."""
     slicer.util.selectModule("DICOM")
     browser, database = slicer.modules.DICOMWidget.browserWidget, Path("database").absolute()
     if not database.exists():
@@ -49,24 +49,27 @@ def load_dicom(folder, form="default"):
         browser.createNewDatabaseDirectory()
     known = set(slicer.dicomDatabase.patients())
     DICOMUtils.importDicom(folder)
-    browser.dicomBrowser.dicomTableManager().setCurrentPatientsSelection(
-        list(set(slicer.dicomDatabase.patients()) - known)
-    )
+    return list(set(slicer.dicomDatabase.patients()) - known)
+
+
+def load_dicom(folder, form="default"):
+    """Import one patient into the DICOM module, select her, and press Load."""
+    qt.QSettings().setValue("DICOM/PreferredMultiVolumeImportFormat", form)
+    patients, browser = import_dicom(folder), slicer.modules.DICOMWidget.browserWidget
+    browser.dicomBrowser.dicomTableManager().setCurrentPatientsSelection(patients)
     wait()
     click(browser.loadButton)
 
 
-def mouse(kind, on_screen):
+def mouse(kind, on_screen, modifier=qt.Qt.NoModifier, dragging=False):
     target = qt.QApplication.widgetAt(on_screen)
     button = qt.Qt.NoButton if kind == qt.QEvent.MouseMove else qt.Qt.LeftButton
-    held = qt.Qt.LeftButton if kind == qt.QEvent.MouseButtonPress else qt.Qt.NoButton
+    held = qt.Qt.LeftButton if dragging or kind == qt.QEvent.MouseButtonPress else qt.Qt.NoButton
     place = qt.QPointF(target.mapFromGlobal(on_screen))
-    qt.QApplication.sendEvent(
-        target, qt.QMouseEvent(kind, place, qt.QPointF(on_screen), button, held, qt.Qt.NoModifier)
-    )
+    qt.QApplication.sendEvent(target, qt.QMouseEvent(kind, place, qt.QPointF(on_screen), button, held, modifier))
 
 
-def click(widget, point=None):
+def click(widget, point=None, modifier=qt.Qt.NoModifier):
     point = point or widget.rect.center()
     assert widget.visible and widget.enabled, f"{widget.name} is hidden or disabled"
     area = slicer.util.findChild(slicer.util.findChild(slicer.util.mainWindow(), "ModulePanel"), "ScrollArea")
@@ -78,13 +81,13 @@ def click(widget, point=None):
     found = qt.QApplication.widgetAt(on_screen)
     assert found == widget or widget.isAncestorOf(found), f"{found and found.name} covers {widget.name}"
     for kind in (qt.QEvent.MouseButtonPress, qt.QEvent.MouseButtonRelease):
-        mouse(kind, on_screen)
+        mouse(kind, on_screen, modifier)
     wait()
 
 
-def click_row(table, row):
+def click_row(table, row, modifier=qt.Qt.NoModifier):
     table.scrollToItem(table.item(row, 1))
-    click(table.viewport(), table.visualItemRect(table.item(row, 1)).center())
+    click(table.viewport(), table.visualItemRect(table.item(row, 1)).center(), modifier)
 
 
 def expand(section):
@@ -104,6 +107,34 @@ def hover(view, point):
     for shift in (4, 0):
         mouse(qt.QEvent.MouseMove, view.mapToGlobal(qt.QPoint(point.x() + shift, point.y())))
         wait()
+
+
+def drag(view, start, right, down):
+    places = [
+        view.mapToGlobal(qt.QPoint(start.x() + right * step // 4, start.y() + down * step // 4)) for step in range(5)
+    ]
+    mouse(qt.QEvent.MouseMove, places[0])
+    mouse(qt.QEvent.MouseButtonPress, places[0])
+    for place in places[1:]:
+        mouse(qt.QEvent.MouseMove, place, dragging=True)
+    mouse(qt.QEvent.MouseButtonRelease, places[-1])
+    wait()
+
+
+def press(key):
+    """Through the X server, since Qt finds shortcuts only for the window system's own events."""
+    subprocess.run(
+        ["xdotool", "windowfocus", str(slicer.util.mainWindow().winId()), "sleep", "0.3", "key", key],
+        env=slicer.util.startupEnvironment() | {"LD_LIBRARY_PATH": ""},
+        check=True,
+    )
+    wait(0.8)
+
+
+def tick(table, text):
+    row = next(row for row in range(table.rowCount) if text in table.item(row, 0).text())
+    box = table.visualItemRect(table.item(row, 0))
+    click(table.viewport(), qt.QPoint(box.left() + 10, box.center().y()))
 
 
 def rows(table):

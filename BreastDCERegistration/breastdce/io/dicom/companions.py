@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from breastdce._runtime import limits
 from breastdce.errors import InputError
 from breastdce.exam import Companion, Contrast
+from breastdce.image.grid import FEWEST_VOXELS_FOR_MOTION
 from breastdce.image.placement import same_but_for_rounding
-from breastdce.io.contrasts import MAPS, contrast_in
+from breastdce.io.contrasts import MAPS, can_be_companion, contrast_in
 from breastdce.io.dicom.loading import load_volumes
 from breastdce.io.dicom.read.frames import Frame, quietly
 from breastdce.io.dicom.read.sources import earliest, tags_of
@@ -54,6 +55,18 @@ def read_companions(stacks: Sequence[Stack], phases: Sequence[DicomVolume], want
             )
             for phase, group in groups
         ]
+
+
+def offered(stacks: Sequence[Stack], phases: Sequence[DicomVolume]) -> dict[str, str]:
+    """The label of each other series that is worth aligning, by its number or UID."""
+    used = {volume.stack for volume in phases}
+    return {
+        str(series.number or series.uid): str(series)
+        for stack, series in ((each, each.first.series) for each in stacks if phases and each not in used)
+        if series.study == phases[0].first.series.study
+        and can_be_companion(stack.first.kind.exclusion)
+        and min(stack.volumes[0].grid.shape) >= FEWEST_VOXELS_FOR_MOTION
+    }
 
 
 def _kind(frame: Frame) -> str:

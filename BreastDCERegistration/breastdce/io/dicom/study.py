@@ -9,7 +9,7 @@ from breastdce._runtime.limits import MOST_PHASES
 from breastdce.errors import Message
 from breastdce.exam import DicomSource, PhaseSource
 from breastdce.io import names
-from breastdce.io.dicom.companions import read_companions
+from breastdce.io.dicom.companions import offered, read_companions
 from breastdce.io.dicom.loading import has_scale_slopes, load_volumes, lossy_notes, voxel_type
 from breastdce.io.dicom.read.frames import MOSAIC, Frame, NoFrames, quietly, read_frames
 from breastdce.io.dicom.read.sources import dicom_source, earliest, stated_duration_s, study_in, tags_of
@@ -68,6 +68,7 @@ def find_dicom(files: Sequence[File], options: ReadOptions, progress: Progress) 
     return replace(
         found,
         companions=lambda kept, wanted: read_companions(stacks, [volumes[index] for index in kept], wanted),
+        others=offered(stacks, volumes),
         candidates=candidates,
         left_out=list(dict.fromkeys(left_out)),
         skipped_files=sum(not other.reason for other in others) - disguised,

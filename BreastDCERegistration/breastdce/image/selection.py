@@ -83,6 +83,12 @@ class Selection:
         """It may be left empty."""
         return Selection(self.corner, reduce(np.logical_and, (~each.on(self.box) for each in others), self.mask))
 
+    def equals(self, other: Selection) -> bool:
+        return self.corner == other.corner and np.array_equal(self.mask, other.mask)
+
+    def share_in(self, other: Selection) -> float:
+        return float(other.on(self.box)[self.mask].mean())
+
     def grown(self, grid: Grid, margin_mm: float) -> Selection:
         reach = np.round(margin_mm / grid.spacing_mm).astype(int)
         box = widened(self.box, reach, grid.shape)
