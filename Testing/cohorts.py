@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from breastdce.exam import Study
 from breastdce.io import write_nifti
@@ -31,6 +32,14 @@ def visit(*diameters_mm, seed=0, **options):
     lesions = tuple(LesionDesign("washout", each) for each in diameters_mm)
     shape = {"shape": (40, 72, 76), "spacing_mm": 1.6, "breasts": "left", "phases": 3, "motion_mm": 2.0}
     return make_phantom(seed, **shape | options, lesions=lesions)
+
+
+def other_contrast(phantom, seed=0):
+    """The first phase with gland dark and fat bright, in slices twice as thick."""
+    values = sitk.GetArrayFromImage(phantom.exam.phases[0]).astype(np.float32)
+    body = ndimage.binary_fill_holes(ndimage.gaussian_filter(values, 1) > 0.12 * np.percentile(values, 99))
+    values = body * (900 - np.minimum(values, 800)) + np.random.default_rng(seed).normal(0, 8, values.shape)
+    return sitk.BinShrink(phantom.grid.image(np.abs(values).astype(np.uint16)), (1, 1, 2))
 
 
 def two_visits():

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import slicer
 from PySide6 import QtCore, QtTest
 
@@ -39,9 +40,20 @@ def type_in(edit, text):
     QtTest.QTest.keyClicks(edit.raw, text)
 
 
-def click_row(table, row):
+def click_row(table, row, modifier=QtCore.Qt.NoModifier):
     centre = _reachable(table).visualItemRect(table.raw.item(row, 1)).center()
-    QtTest.QTest.mouseClick(table.raw.viewport(), QtCore.Qt.LeftButton, pos=centre)
+    QtTest.QTest.mouseClick(table.raw.viewport(), QtCore.Qt.LeftButton, modifier, centre)
+
+
+def mouse(view, point_lps, *events):
+    """Move to a point in a slice view, and then send these events of its interactor."""
+    widget = slicer.app.layoutManager().sliceWidget(view)
+    to_ras = slicer.util.arrayFromVTKMatrix(widget.sliceLogic().GetSliceNode().GetXYToRAS())
+    x, y, *_ = np.linalg.solve(to_ras, [-point_lps[0], -point_lps[1], point_lps[2], 1])
+    interactor = widget.sliceView().renderWindow().GetInteractor()
+    interactor.SetEventPosition(round(x), round(y))
+    for event in ("MouseMove", *events):
+        interactor.InvokeEvent(f"{event}Event")
 
 
 def tick(table, row, ticked):

@@ -180,7 +180,7 @@ def _cells(region: analysis.Region) -> list[str]:
         shown(region.diameter_mm, "{:.0f}"),
         shown(region.volume_ml, "{:.2f}"),
         shown(region.initial_percent, "{:.0f} %"),
-        region.curve_type,
+        ", ".join(filter(None, [region.curve_type, region.name])),
     ]
 
 
@@ -191,7 +191,7 @@ def _details(region: analysis.Region, found: analysis.Analysis) -> str:
     if region.type_percents:
         figures.append(_("{:.0f} % washes out").format(region.type_percents["washout"]))
     figures += [
-        f"{name.upper().replace('_', ' ')} {mean:.4g}" for name, mean in region.means.items() if mean is not None
+        f"{name.upper().replace('_', ' ')}: {mean:.4g}" for name, mean in region.means.items() if mean is not None
     ]
     causes = (_("Withheld, because {}: {}.").format(cause, names) for names, cause in region.withheld.items())
     return "\n".join(

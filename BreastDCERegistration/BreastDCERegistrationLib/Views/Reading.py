@@ -23,7 +23,7 @@ from BreastDCERegistrationLib.Worker.Messages import AFTER
 
 OVERLAYS = {"curve type": _("Curve type"), "enhancement": _("Enhancement"), "ser": _("SER"), "none": _("None")}
 CLOSE_UP_MM, DEGREES_PER_PIXEL = 70.0, 0.5
-COUNTED_COLOUR, WORST_COLOUR = (0.2, 1.0, 0.4), (1.0, 0.3, 1.0)
+COUNTED_COLOUR, WORST_COLOUR = (1.0, 0.55, 0.0), (1.0, 0.3, 1.0)
 
 
 class Reading(slicer.util.VTKObservationMixin):

@@ -119,6 +119,7 @@ def editing(folder):
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setActiveEffectByName("Paint")
     editor.activeEffect().setCommonParameter("BrushRelativeDiameter", 6)
+    user.wait()
     edge = screen.place_of(MAIN, np.add(before.centre_lps, [0, before.diameter_mm / 2, 0]))[0]
     user.drag(screen.view(MAIN), edge, 8, 8)
     editor.setActiveEffect(None)

@@ -9,5 +9,5 @@ def test_the_console_examples_run(logic, capsys):
     console = {"slicer": slicer}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, console)
-    assert "corrected DCE1 phase 2 corrected" in capsys.readouterr().out
+    assert "corrected Phantom phase 2 corrected" in capsys.readouterr().out
     assert console["measured"].tumour["After"].volume_ml > 0 and console["report"].is_file()

@@ -25,6 +25,7 @@ def apply(panel):
     user.settle(panel)
     user.click(panel.ui.applyButton)
     user.settle(panel)
+    user.click(panel.ui.showButton)
     return panel.state.review.outputs
 
 
@@ -61,7 +62,7 @@ def test_nothing_of_one_exam_shows_beside_the_next_and_all_of_it_comes_back(pane
     apply(panel)
     assert manager.layout == Layouts.PAIR and not on_screen() & hers and not ui.measureLabel.text
 
-    user.choose(ui.runBox, "DCE1, combined: Phantom P1")
+    user.choose(ui.runBox, "Phantom P1")
     user.settle(panel)
     assert "ID P1" in ui.whoseLabel.text and point in on_screen() and on_screen() <= hers
     studies.sequence_of(studies.volumes(), [0, 90, 450], "s")  # an exam that has no study counts too

@@ -34,6 +34,7 @@ def test_every_control_has_a_tooltip(panel):
 
 def test_apply_says_why_it_is_disabled_until_the_sample_is_loaded(panel):
     ui = panel.ui
+    slicer.dicomDatabase.headers.clear()
     user.settle(panel)
     assert not ui.applyButton.enabled and "Load a study" in ui.statusLabel.text
     assert not ui.installBox.visible and not ui.reviewSection.visible
@@ -105,7 +106,7 @@ def test_a_sequence_is_preselected_and_its_frames_can_be_left_out(panel):
 def test_settings_start_at_the_engines_defaults_and_follow_the_method(panel):
     ui = panel.ui
     controls = {each.name: each for each in ui.settingsBox.children() if each.name}
-    user.choose(ui.methodBox, "bayesian")
+    user.choose(ui.methodBox, "For research: Hayton")
     user.settle(panel)
     assert panel.state.parameters.settings == Settings(method="bayesian")
     for name, value in Settings().as_dict().items():
@@ -120,7 +121,7 @@ def test_settings_start_at_the_engines_defaults_and_follow_the_method(panel):
     assert controls["reference"].value == 0
     ui.paperButton.click()
     assert panel.state.parameters.settings == Settings.paper("bayesian")
-    user.choose(ui.methodBox, "combined")
+    user.choose(ui.methodBox, "Standard")
     assert panel.state.parameters.settings == Settings()
 
 

@@ -31,6 +31,7 @@ def corrected(exam):
     user.click(panel.ui.applyButton)
     user.settle(panel)
     assert panel.state.review, panel.ui.statusLabel.text
+    user.click(panel.ui.showButton)
     return panel
 
 
@@ -70,10 +71,10 @@ def place(panel, button, *points_lps):
     return markup
 
 
-def test_apply_ends_in_linked_views_with_one_window_and_a_phase_selector(panel):
+def test_checking_has_linked_views_with_one_window_and_a_phase_selector(panel):
     assert [volume.GetName() for volume in shown()] == [
-        "DCE1 phase 1 subtraction before correction",
-        "DCE1 phase 1 subtraction after correction",
+        "Phantom phase 1 subtraction before correction",
+        "Phantom phase 1 subtraction after correction",
     ]
     origin, normal = panel.state.review._plane()
     assert (origin - panel.state.review.outputs.analysis.regions[0].centre_lps) @ normal == pytest.approx(0, abs=1e-3)
@@ -290,7 +291,7 @@ def test_typed_times_and_thresholds_reach_curves_and_maps(panel):
 
 def test_a_saved_scene_reopens_with_its_inputs_settings_results_and_views(panel, tmp_path):
     ui = panel.ui
-    user.choose(ui.methodBox, "bayesian")
+    user.choose(ui.methodBox, "For research: Hayton")
     user.tick(ui.phaseTable, 1, False)
     user.choose(ui.arrowsBox, "In the slices")
     show(panel, "enhancement")
