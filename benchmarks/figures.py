@@ -1,6 +1,6 @@
 """Are the figures of known lesions right, whatever the protocol? figure_cases.py makes the exams.
 
-    BREASTDCE_DATA=... python benchmarks/figures.py [--seeds 300 316] [--only TEXT ...]
+    BREASTDCE_DATA=... python benchmarks/figures.py [--seeds 400 416] [--only TEXT ...]
 
 The rules in breastdce/analysis were set on lower seeds of every other anatomy. The rest are "held out".
 """
@@ -90,7 +90,7 @@ def table(*columns: Counter[str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs=2, default=[300, 316], help="the first, and one past the last")
+    parser.add_argument("--seeds", type=int, nargs=2, default=[400, 416], help="the first, and one past the last")
     parser.add_argument("--only", nargs="+", default=[""], help="use the anatomies whose name holds one of these texts")
     options = parser.parse_args()
     every, held_out = Counter[str](), Counter[str]()

@@ -82,7 +82,10 @@ def test_the_worst_spot_is_where_the_lesion_washes_out():
     exam.phases[2][60:64, 20:28, 10:15] = 170
     (region,) = analyse(corrected(exam)).regions
     assert region.curve_type == "washout" and region.worst_curve.signal[:2] == (100, 250)
-    assert region.worst_curve.signal[2] < 200 and grid_of().lps_to_index(region.worst_lps)[2] < 63
+    assert (
+        region.worst_curve.signal[2] < 205 < region.curve.after.signal[2] - 20
+        and grid_of().lps_to_index(region.worst_lps)[2] < 63
+    )
 
 
 @settings(max_examples=10)

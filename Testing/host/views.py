@@ -23,7 +23,8 @@ class View:
         self._window, self._renderer = vtk.vtkRenderWindow(off_screen_rendering=True), vtk.vtkRenderer()
         self._window.SetSize(VIEW_PIXELS, VIEW_PIXELS)
         self._window.AddRenderer(self._renderer)
-        vtk.vtkRenderWindowInteractor().SetRenderWindow(self._window)
+        self._interactor = vtk.vtkRenderWindowInteractor(render_window=self._window)
+        self._interactor.SetInteractorStyle(None)  # VTK's own would keep a button's release to itself
         factory.SetMRMLApplicationLogic(slicer.app.applicationLogic())
         for name in managers:
             if not factory.IsDisplayableManagerRegistered("vtkMRML" + name):

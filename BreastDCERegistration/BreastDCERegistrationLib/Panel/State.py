@@ -56,6 +56,7 @@ class State:
         """A new result is read, unless its correction has to be checked first."""
         self.ui.examSection.collapsed = self.ui.advancedSection.collapsed = True
         (self.check if outputs.unreliable(outputs.phases) else self.read)()
+        self.refresh()
 
     def _bringUp(self, choices: dict[str, Any], isChecking: bool) -> None:
         Controls.say(self.ui.reviewLabel, "")
