@@ -16,8 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from breastdce import JobOptions, measure, read_result, run_job
 from breastdce.analysis import Selection, analyse, figures
+from breastdce.correction.result import Edit
 from breastdce.errors import InputError, Message
-from breastdce.exam import DicomSource, PhaseSource, SourceSlice
+from breastdce.exam import Companion, Contrast, DicomSource, PhaseSource, SourceSlice
 from breastdce.facade import packed, record_of, unpacked
 from breastdce.job import write_result
 from breastdce.output import read_summary
@@ -32,20 +33,32 @@ def full_record(note="", place="here"):
     dicom = [DicomSource({}, (SourceSlice("1.2", "1.3", 2, (0.0, 1.0, 2.0)),), 7)] * 3
     exam = block_exam(notes=(Message(note, drop=2),), sources=(PhaseSource(3, note, 60.0),) * 3, dicom=tuple(dicom))
     correction = corrected(exam, missing={1: np.s_[:2]}, unreliable=[2], shift_lps=(1, 2, 3))
-    analysis = analyse(correction, curves_at={place: Selection.point(correction.grid, (0, 0, 0))})
-    return record_of(correction, analysis)
+    point = Selection.point(correction.grid, (0, 0, 0))
+    t2 = Companion([exam.phases[0]], (Contrast("t2", series_number=2),))
+    correction = replace(
+        correction,
+        exam=replace(correction.exam, companions=(t2,)),
+        companions=correction.phases[1:2],
+        edits=(Edit("rejected", point, place),),
+    )
+    return record_of(correction, analyse(correction, curves_at={place: point}))
 
 
 @given(st.text(max_size=9), st.sampled_from(["array", "before", "乳房"]))
 def test_a_record_gives_back_what_it_took(note, place):
     record = full_record(note, place)
     again = unpacked(packed(record))
-    assert replace(record.correction.exam, phases=()) == replace(again.correction.exam, times_s=(0, 90, 450))
+    exam = record.correction.exam
+    without_images = replace(exam, phases=(), companions=(replace(exam.companions[0], images=()),))
+    assert without_images == replace(again.correction.exam, times_s=(0, 90, 450))
+    (edit,) = again.correction.edits
+    assert (edit.kind, edit.name) == ("rejected", place) and edit.voxels.equals(record.correction.edits[0].voxels)
     assert again.correction.exam.notes[0].options == {"drop": 2}
     assert again.correction.verdicts == record.correction.verdicts
     assert figures(again.analysis) == figures(record.analysis)
     assert again.analysis.curves[place].after == record.analysis.curves[place].after
-    for ours, theirs in zip(record.correction.phases, again.correction.phases, strict=True):
+    results = [(*each.correction.phases, *each.correction.companions) for each in (record, again)]
+    for ours, theirs in zip(*results, strict=True):
         assert_array_equal(ours.valid(), theirs.valid())
         assert ours.motion.to_itk().GetParameters() == theirs.motion.to_itk().GetParameters()
 
@@ -57,7 +70,7 @@ def test_the_keys_are_the_documented_ones_and_name_no_code():
     del content["analysis"]["regions"][0]["withheld"]
     json.loads(json.dumps(content), object_hook=keys.update)
     tables = [line for line in (TESTING.parent / "docs/format.md").read_text("utf-8").splitlines() if line[:1] == "|"]
-    assert keys - {"here", "drop"} | {"settings", "type_percents", "withheld"} == set(
+    assert keys - {"here", "drop", "t2"} | {"settings", "type_percents", "withheld"} == set(
         re.findall(r"`([a-z_\d]+)`", "".join(tables))
     )
     assert "breastdce" not in text
