@@ -7,7 +7,7 @@ set(EXTENSION_HOMEPAGE "https://example.org/SlicerBreastDCERegistration#readme")
 set(EXTENSION_CONTRIBUTORS "The BreastDCERegistration contributors")
 set(EXTENSION_DESCRIPTION "Removes patient motion from dynamic contrast-enhanced breast MRI, and says how far each phase can be trusted. Research software, not a medical device.")
 set(EXTENSION_ICONURL "https://example.org/SlicerBreastDCERegistration/raw/main/Resources/Icons/BreastDCERegistration.png")
-set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBreastDCERegistration/raw/main/docs/images/slicer-review.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBreastDCERegistration/raw/main/docs/images/slicer-read.jpg")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)

@@ -22,7 +22,8 @@ def write_series(folder, images, number, description, times, patient="P1", image
             data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
             data.SOPClassUID, data.SOPInstanceUID, data.Modality = MRImageStorage, generate_uid(), "MR"
             data.PatientID, data.PatientName, data.PatientBirthDate = patient, f"Phantom^{patient}", BIRTH_DATE
-            data.StudyInstanceUID = data.FrameOfReferenceUID = generate_uid(entropy_srcs=[patient])
+            data.StudyInstanceUID = generate_uid(entropy_srcs=[patient])
+            data.FrameOfReferenceUID = generate_uid(entropy_srcs=[patient, "frame"])
             data.SeriesInstanceUID = generate_uid(entropy_srcs=[patient, str(number)])
             data.StudyDate = data.AcquisitionDate = "20200102"
             data.SeriesNumber, data.SeriesDescription, data.AcquisitionTime = number, description, time
@@ -35,3 +36,11 @@ def write_series(folder, images, number, description, times, patient="P1", image
             files.append(folder / f"{patient}-{number}-{len(files)}.dcm")
             data.save_as(files[-1], enforce_file_format=True)
     return files
+
+
+def write_exam(folder, phases, patient="P1"):
+    """A series for each phase, three minutes apart. Returns the files of each."""
+    return [
+        write_series(folder, [sitk.Cast(phase, sitk.sitkUInt16)], 5 + n, "dynamic", [f"10{3 * n:02}00"], patient)
+        for n, phase in enumerate(phases)
+    ]

@@ -1,8 +1,8 @@
 # Sourced from the top of the checkout: installs what the tests need, and puts .venv first on the PATH.
 
-# DICOM validators, a receiver and a converter, a browser and PDF tools for the reports, git and CMake for the install
-# tests, and what Slicer's renderer and Qt load.
-packages="dicom3tools dcmtk dcm2niix chromium poppler-utils git cmake libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libxkbcommon0
+# DICOM validators, a receiver, a PACS and a converter, a browser and PDF tools for the reports, git and CMake for the
+# install tests, and what Slicer's renderer and Qt load.
+packages="dicom3tools dcmtk orthanc dcm2niix chromium poppler-utils git cmake libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libxkbcommon0
     libdbus-1-3 libfontconfig1 libglib2.0-0 fonts-dejavu-core"
 
 install_system_packages() {
@@ -18,7 +18,9 @@ install_system_packages() {
     as_root=""
     [ "$(id -u)" = 0 ] || as_root=sudo
     $as_root apt-get update -qq &&
-        $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing >/dev/null
+        $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing >/dev/null || return
+    # The tests start a PACS of their own. Debian's service would stay open to the network.
+    case $missing in *orthanc*) $as_root systemctl disable --now orthanc 2>/dev/null || true ;; esac
 }
 
 install_system_packages || echo "apt could not install them all. Tests that need one will fail or be skipped." >&2

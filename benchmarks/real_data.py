@@ -1,4 +1,4 @@
-"""The real exams and anatomies in the folder that BREASTDCE_DATA names. docs/performance.md gives its layout."""
+"""The real exams and anatomies in the folder that BREASTDCE_DATA names. docs/validation/index.md gives its layout."""
 
 from __future__ import annotations
 

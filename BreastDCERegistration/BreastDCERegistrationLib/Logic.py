@@ -14,7 +14,16 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from breastdce import BreastDCEError, Exam, Settings
 from breastdce.analysis import AnalysisSettings
-from breastdce.facade import InputError, Inspection, Listed, OutputError, ProgressCallback, SettingsError, typed_times
+from breastdce.facade import (
+    Destination,
+    InputError,
+    Inspection,
+    Listed,
+    OutputError,
+    ProgressCallback,
+    SettingsError,
+    typed_times,
+)
 from BreastDCERegistrationLib.Scene import Cohorts, Exams, Lesions, Loading, Maps, Nodes, Parts
 from BreastDCERegistrationLib.Scene.Inputs import SceneInput, absolutePaths, inputsFrom
 from BreastDCERegistrationLib.Scene.Measure import Measurement, measure
@@ -265,6 +274,18 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         """
         wait(self.exporting(outputs, what, target, measurement, **options))
 
+    def send(self, outputs: Outputs, to: str, measurement: Measurement | None = None, **options: Any) -> None:
+        """Send the DICOM export `to` "TITLE@HOST:PORT". The rest is as for `export`."""
+        wait(self.sending(outputs, to, measurement, **options))
+
+    def sending(self, outputs: Outputs, to: str, measurement: Measurement | None = None, **options: Any) -> Steps[str]:
+        destination = Destination.of(to)
+        with workFolder() as folder:
+            yield from self.exporting(
+                outputs, "dicom", folder / "dicom", measurement, sendTo=str(destination), **options
+            )
+        return _("Sent to {}.").format(destination) + _leftOut(outputs, options.get("includeUnreliable", False))
+
     def needsStudy(self, outputs: Outputs, what: str, identify: bool = False) -> bool:
         """Whether an export has to be given its `study`, since a saved scene does not keep the patient's identity."""
         return _needsPatient(outputs, what, identify) and not _knownExam(outputs) and not self._studyFiles(outputs)
@@ -285,6 +306,7 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         identify: bool = False,
         includeUnreliable: bool = False,
         study: PathLike | None = None,
+        sendTo: str = "",
     ) -> Steps[str]:
         self._checkInstalled()
         target = Path(target).expanduser().absolute()
@@ -310,15 +332,14 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
                     study=absolutePaths([study]) if study else self._studyFiles(outputs),
                     known=known,
                     findIdentity=outputs.isFromDicom and not known and _needsPatient(outputs, what, identify),
+                    sendTo=sendTo,
                 )
                 yield from Loading.unload(outputs, folder)
                 yield from ask(request, folder, _("Writing"), (0.1, 1))
                 Path(staging, target.name).replace(target)
         except OSError as error:
             raise OutputError(_("Cannot write {}: {}. Choose another place.").format(target, error.strerror)) from error
-        left = outputs.unreliable(outputs.phases) if what == "dicom" and not includeUnreliable else []
-        note = _(" Unreliable, and left out: phase {}.").format(", ".join(map(str, left))) if left else ""
-        return _("Saved {}.").format(target) + note
+        return _("Saved {}.").format(target) + _leftOut(outputs, what != "dicom" or includeUnreliable)
 
     def missingDependencies(self) -> list[str]:
         return Dependencies.missing()
@@ -342,6 +363,11 @@ class BreastDCERegistrationLogic(ScriptedLoadableModuleLogic):
         if missing := Dependencies.missing():
             message = _("These packages are missing: {}. Press Install in the module, or call installDependencies().")
             raise BreastDCEError(message.format(", ".join(missing)))
+
+
+def _leftOut(outputs: Outputs, isWhole: bool) -> str:
+    left = [] if isWhole else outputs.unreliable(outputs.phases)
+    return _(" Unreliable, and left out: phase {}.").format(", ".join(map(str, left))) if left else ""
 
 
 def _needsPatient(outputs: Outputs, what: str, identify: bool) -> bool:

@@ -24,6 +24,9 @@ _HOMES = {
     "measure": "remeasuring",
     "compare": "comparing",
     "run_batch": "batch",
+    "send": "sending",
+    "listen": "node",
+    "NodeOptions": "node",
     "make_phantom": "phantom",
 }
 _MODULES = ("analysis", "job", "phantom", "report", "tables", "views", "visits", "warmup")

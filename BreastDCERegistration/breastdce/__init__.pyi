@@ -15,11 +15,14 @@ from breastdce.errors import Cancelled as Cancelled
 from breastdce.exam import Exam as Exam
 from breastdce.io import read_exam as read_exam
 from breastdce.job import run_job as run_job
+from breastdce.node import NodeOptions as NodeOptions
+from breastdce.node import listen as listen
 from breastdce.options import JobOptions as JobOptions
 from breastdce.output import read_result as read_result
 from breastdce.phantom import make_phantom as make_phantom
 from breastdce.registration.pair import register as register
 from breastdce.remeasuring import measure as measure
+from breastdce.sending import send as send
 from breastdce.settings import Settings as Settings
 
 __version__: str

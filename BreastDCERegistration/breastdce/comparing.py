@@ -24,15 +24,16 @@ def compare(
     *,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
+    made_from: str = "",
 ) -> dict[str, Any]:
     """Compare the result folders `earlier` and `later` of one patient, and return the content of summary.json.
 
-    The studies' dates outrank the order given. `folder`, `overwrite` and `progress` are as for `run_job`.
+    The studies' dates outrank the order given. `folder`, `overwrite`, `progress` and `made_from` are as for `run_job`.
     """
     clock, step, sources = Clock(), Progress(progress), [user_path(earlier), user_path(later)]
     if sources[0].resolve() == sources[1].resolve():
         raise InputError(f"{earlier} is given twice. Give the results of two visits.")
-    with working_in(folder, overwrite=overwrite, inputs=sources) as staging:
+    with working_in(folder, overwrite=overwrite, inputs=sources, made_from=made_from) as staging:
         visits = [
             _visit(source, step.part(0.2 * n, 0.2 * n + 0.2, f"Visit {n + 1}")) for n, source in enumerate(sources)
         ]

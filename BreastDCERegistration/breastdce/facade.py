@@ -44,6 +44,7 @@ from breastdce.io.signal import presumed_baseline, with_signal_checked
 from breastdce.options import series_and_paths
 from breastdce.output.record import Record, read_record, write_record
 from breastdce.progress import Progress, ProgressCallback
+from breastdce.sending import Destination
 from breastdce.settings import METHODS, PAPERS
 from breastdce.settings.fields import Group
 
@@ -54,6 +55,7 @@ __all__ = [
     "Breast",
     "Companion",
     "Correction",
+    "Destination",
     "Edit",
     "Gauge",
     "Grid",

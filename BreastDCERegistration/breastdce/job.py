@@ -79,10 +79,14 @@ def write_result(
     *,
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
+    made_from: str = "",
 ) -> dict[str, Any]:
-    """Write a `correction` with its own settings. `folder`, `options`, `overwrite`, `progress`: see `run_job`."""
+    """Write a `correction` with its own settings.
+
+    `folder`, `options`, `overwrite`, `progress` and `made_from` are as for `run_job`.
+    """
     options = replace(options, settings=correction.settings)
-    with working_in(folder, overwrite=overwrite, inputs=options.files) as staging:
+    with working_in(folder, overwrite=overwrite, inputs=options.files, made_from=made_from) as staging:
         places = _checked_places(correction.original, options, staging)
         store = writer.PhaseStore(staging, len(correction.phases), correction.grid)
         for index, image in enumerate(correction.exam.phases):
@@ -142,7 +146,13 @@ def _write(
             maps.write_tables(correction, found, staging)
         with clock.timing("report"):
             progress(0.55, "Writing the report")
-            report.write_report(correction, found, staging / layout.REPORT, identify=options.identify)
+            report.write_report(
+                correction,
+                found,
+                staging / layout.REPORT,
+                identify=options.identify,
+                thumbnail=staging / layout.THUMBNAIL,
+            )
     if options.picture:
         report.write_picture(correction, staging / layout.PICTURE)
     if options.dicom:
@@ -152,6 +162,7 @@ def _write(
                 staging / layout.DICOM,
                 include_unreliable=options.dicom_unreliable,
                 study=options.dicom_study,
+                analysis=found,
                 progress=progress.part(0.75, 0.95),
             )
     with clock.timing("phases"):

@@ -42,6 +42,11 @@ def as_flag(option: str, value: object) -> str:
     return flag + ("" if value is None or isinstance(value, bool) else f" {value}") + hint
 
 
+def typed_numbers(text: str) -> list[float]:
+    """As people type or paste coordinates. Raises `ValueError` for anything else."""
+    return [float(part) for part in re.findall(r"[^\s,;()\[\]]+", text.replace("\N{MINUS SIGN}", "-"))]
+
+
 def series_and_paths(also: Sequence[Also] | Also) -> tuple[list[str], list[Path]]:
     """Text of nothing but numbers and UIDs lists series."""
     series, paths = [], []

@@ -114,7 +114,7 @@ def test_the_index_opens_in_a_browser_with_names_as_text_and_links_that_work(mix
     parser.feed(document(mixed.out / "index.html"))
     assert FORMULA in texts and "b" not in dict(tags)
     links = [unquote(attributes["href"]) for tag, attributes in tags if tag == "a"]
-    assert len(links) == 5 and all((mixed.out / link).is_file() for link in links)
+    assert len(links) == 6 and all((mixed.out / link).is_file() for link in links)
 
 
 def test_the_exit_code_says_how_the_worst_exam_fared(mixed):

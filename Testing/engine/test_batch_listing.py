@@ -127,7 +127,7 @@ def test_headings_in_a_users_own_words(home, heading, choice):
     assert read_list(home / "own.csv")[0].choices == {choice: "2"}
 
 
-@pytest.mark.parametrize("heading", ["Times (min)", "Frames dropped", "Method", "Tumor box"])
+@pytest.mark.parametrize("heading", ["Times (min)", "Frames dropped", "Method", "Tumor box (RAS)"])
 def test_a_column_that_asks_for_what_a_list_cannot_do_is_refused(home, heading):
     (home / "own.csv").write_text(f"path,{heading}\nsite/a,2\n")
     with pytest.raises(InputError, match="would have no effect"):

@@ -27,7 +27,8 @@ from breastdce.settings import Settings
 from breastdce.transform.bspline import SplineField
 from scanners import GRID, TIMES_S, VALUES, Form, assert_known, images_of, save, write_study
 
-ENVIRONMENT = os.environ | {"TCP_NODELAY": "1"}  # without it, dcmtk waits after every file
+# dcmtk would wait after every file, and pynetdicom installs programs of the same names.
+ENVIRONMENT = os.environ | {"TCP_NODELAY": "1", "PATH": os.defpath}
 needs_tools = pytest.mark.skipif(
     not all(map(shutil.which, ["dciodvfy", "dcentvfy", "storescp", "storescu"])), reason="needs dicom3tools and dcmtk"
 )
@@ -65,7 +66,8 @@ def validator_errors(written, sources=()):
     commands = [["dciodvfy", files(series)[0]] for series in written]
     commands.append(["dcentvfy", *sources, *(path for series in written for path in files(series)[:3])])
     runs = [subprocess.run(command, capture_output=True, text=True, errors="replace") for command in commands]
-    assert all("MRImage" in run.stderr for run in runs[:-1])
+    kinds = ["SCImage" if "report" in series.description else "MRImage" for series in written]
+    assert all(kind in run.stderr for kind, run in zip(kinds, runs, strict=False))
     return [line for run in runs for line in run.stderr.splitlines() if line.startswith(("Error", "Abort"))]
 
 
@@ -130,13 +132,14 @@ def test_exports_are_never_taken_for_acquisitions_and_a_rerun_replaces_nothing(t
 
 def test_an_unreliable_phase_is_left_out_or_marked(tmp_path):
     exam = read_exam(write_study(tmp_path / "study"))
-    without = write_dicom(correction_of(exam, [2]), tmp_path / "a")
+    *without, notice = write_dicom(correction_of(exam, [2]), tmp_path / "a")
+    assert notice.description == "MoCo-DCE UNRELIABLE report"
     assert {pydicom.dcmread(path).TemporalPositionIdentifier for each in without for path in files(each)} == {1, 2, 4}
-    for series in write_dicom(correction_of(exam, [2]), tmp_path / "b", include_unreliable=True):
+    for series in write_dicom(correction_of(exam, [2]), tmp_path / "b", include_unreliable=True)[:-1]:
         for each in map(pydicom.dcmread, files(series)):
             marks = ["UNRELIABLE" in text for text in (each.SeriesDescription, each.ImageType, each.ImageComments)]
             assert marks == [each.TemporalPositionIdentifier == 3] * 3
-    assert len(write_dicom(correction_of(exam, [0]), tmp_path / "c")) == 3
+    assert len(write_dicom(correction_of(exam, [0]), tmp_path / "c")) == 3 + 1
     assert len(write_dicom(correction_of(replace(exam, has_baseline=False)), tmp_path / "d")) == 4
 
 

@@ -52,7 +52,7 @@ def rms(values):
 
 def test_the_layout(folder):
     assert sorted(path.name for path in folder.glob("[!.]*")) == [
-        *("corrected", "correction.npz", "maps", "report.html", "summary.json", "tables", "transforms")
+        *("corrected", "correction.npz", "maps", "report.html", "summary.json", "tables", "thumbnail.jpg", "transforms")
     ]
     assert sorted(path.name for path in (folder / "corrected").iterdir()) == [f"phase_0{n}.nii" for n in range(3)]
     assert sorted(path.name for path in (folder / "transforms").iterdir()) == [f"phase_0{n}.tfm" for n in range(3)]

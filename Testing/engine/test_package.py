@@ -31,11 +31,12 @@ LAYERS = {
         registration phantom
         correction
         analysis
-        io report
-        output warmup places visits
+        report
+        io
+        output warmup places visits sending
         reopening
         job remeasuring comparing facade
-        batch
+        batch node
         cli
         __main__
     """,
@@ -71,7 +72,7 @@ LAYERS = {
     """,
 }
 HEAVY = {"numba", "llvmlite", "dask", "distributed", "rich", "jinja2", "PIL", "filelock", "psutil", "gdcm"}
-HEAVY |= {"nibabel", "skimage"}
+HEAVY |= {"nibabel", "skimage", "highdicom", "pynetdicom"}
 
 
 def imports(path):

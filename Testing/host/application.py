@@ -19,7 +19,7 @@ MODULE = "BreastDCERegistration"
 MODULE_FOLDER = Path(os.environ.get("SLICER_MODULE_FOLDER") or Path(__file__).parents[2] / MODULE)
 NOT_IN_SLICER = (
     "numba llvmlite skimage matplotlib threadpoolctl jinja2 psutil nibabel filelock rich click dask "
-    "gdcm pylibjpeg jpeg_ls openjpeg highdicom"
+    "gdcm pylibjpeg jpeg_ls openjpeg highdicom pynetdicom"
 )
 LOGICS = {"Colors": "Color", "Segmentations": "SegmentationsModule", "Cameras": "CamerasModule"} | {
     name: name for name in ("Volumes", "Sequences", "Markups", "Models", "Plots", "Tables", "Texts")
@@ -40,6 +40,9 @@ class qSlicerApplication(QtCore.QObject):
         self.folder, self.views = folder, None
         self.qt = QtWidgets.QApplication([])
         self.qt.setStyle("Fusion")
+        self.qt.setOrganizationName("Host")
+        QtCore.QSettings.setDefaultFormat(QtCore.QSettings.IniFormat)
+        QtCore.QSettings.setPath(QtCore.QSettings.IniFormat, QtCore.QSettings.UserScope, folder)
         self.module_panel = widgets.qSlicerModulePanel()
         self.logic = slicer.vtkSlicerApplicationLogic()
         self.logic.SetMRMLScene(slicer.mrmlScene)

@@ -9,6 +9,10 @@ from slicer.i18n import tr as _
 from BreastDCERegistrationLib.Panel import Controls
 from BreastDCERegistrationLib.Panel.State import State
 
+DESTINATION = (
+    "BreastDCERegistration/SendTo"  # in Slicer's settings, since it belongs to the computer and not to a scene
+)
+
 
 class ExportSection:
     def __init__(self, state: State) -> None:
@@ -17,6 +21,8 @@ class ExportSection:
         self.ui.tablesButton.connect("clicked()", lambda: self.toNewFolder("tables"))
         self.ui.folderButton.connect("clicked()", lambda: self.toNewFolder("results"))
         self.ui.dicomButton.connect("clicked()", lambda: self.toNewFolder("dicom"))
+        self.ui.sendButton.connect("clicked()", lambda: self._export("dicom", None))
+        self.ui.destinationEdit.text = qt.QSettings().value(DESTINATION) or ""
         self.clear()
 
     def clear(self) -> None:
@@ -38,7 +44,8 @@ class ExportSection:
     def _askForFolder(self, caption: str) -> str:
         return qt.QFileDialog.getExistingDirectory(self.ui.exportSection, caption)
 
-    def _export(self, what: str, target: Path) -> None:
+    def _export(self, what: str, target: Path | None) -> None:
+        """With no `target`, it is sent."""
         ui, state = self.ui, self.state
         if not state.review:
             return
@@ -55,5 +62,9 @@ class ExportSection:
             )
             if not options["study"]:
                 return
-        steps = state.logic.exporting(outputs, what, target, state.measurement, **options)
+        if target:
+            steps = state.logic.exporting(outputs, what, target, state.measurement, **options)
+        else:
+            qt.QSettings().setValue(DESTINATION, ui.destinationEdit.text)
+            steps = state.logic.sending(outputs, ui.destinationEdit.text, state.measurement, **options)
         state.run(steps, ui.exportLabel, lambda message: Controls.say(ui.exportLabel, message))

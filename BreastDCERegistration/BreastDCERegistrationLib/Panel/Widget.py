@@ -80,7 +80,7 @@ class BreastDCERegistrationWidget(ScriptedLoadableModuleWidget, slicer.util.VTKO
             self.addObserver(node, vtk.vtkCommand.ModifiedEvent, state.refreshSoon)
         self.applySection.refresh(self.examSection.refresh())
         inputs = ui.examSection, ui.installBox, ui.updateButton, ui.runBox, ui.openButton, ui.cohortBox, ui.editsBox
-        for control in (*inputs, ui.reportButton, ui.tablesButton, ui.dicomButton, ui.folderButton):
+        for control in (*inputs, ui.reportButton, ui.tablesButton, ui.dicomButton, ui.folderButton, ui.sendButton):
             control.enabled = not state.runner.busy
         run = next((run for run in self.logic.results() if run.node is state.parameters.run), None)
         if (run and run.node) is not (state.review and state.review.outputs.node):

@@ -6,6 +6,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import singledispatch
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -111,9 +112,24 @@ def _export(request: Messages.Export, progress: Progress) -> None:
     boxes, drawn = list(own.boxes), list[analysis.Selection]()
     if request.tumour:
         boxes, drawn = ([request.tumour], []) if request.isBox else ([], [request.tumour])
+    places = {"Chosen place": request.traced} if request.traced else {}
+
+    def analysed() -> analysis.Analysis:
+        share = progress.part(0, 0.3)
+        return analysis.analyse(result, tumour=boxes, drawn=drawn, omit=own.omit, curves_at=places, progress=share)
+
     if request.what == "dicom":
-        study = None if known.dicom else request.study
-        write_dicom(result, target, include_unreliable=request.includeUnreliable, study=study, progress=progress)
+        write_dicom(
+            result,
+            target,
+            include_unreliable=request.includeUnreliable,
+            study=None if known.dicom else request.study,
+            analysis=analysed(),
+            seed=_seed(request) if request.sendTo else "",
+            progress=progress.part(0.3, 0.7),
+        )
+        if request.sendTo:
+            breastdce.send(target, request.sendTo, progress=progress.part(0.7, 1))
     elif request.what == "results":
         corners, omitted = _corners(boxes, result), _corners(own.omit, result)
         masked = drawn if corners else [*drawn, *boxes]
@@ -125,15 +141,18 @@ def _export(request: Messages.Export, progress: Progress) -> None:
             identify=request.identify,
         )
         breastdce.job.write_result(result, target, options, progress=progress)
+    elif request.what == "report":
+        breastdce.report.write_report(result, analysed(), target, identify=request.identify)
     else:
-        places = {"Chosen place": request.traced} if request.traced else {}
-        found = analysis.analyse(result, tumour=boxes, drawn=drawn, omit=own.omit, curves_at=places, progress=progress)
-        if request.what == "report":
-            breastdce.report.write_report(result, found, target, identify=request.identify)
-        else:
-            target.mkdir()
-            for name, columns, rows in analysis.tables(result, found):
-                breastdce.tables.write_csv(target / f"{name}.csv", rows, columns)
+        target.mkdir()
+        for name, columns, rows in analysis.tables(result, analysed()):
+            breastdce.tables.write_csv(target / f"{name}.csv", rows, columns)
+
+
+def _seed(request: Messages.Export) -> str:
+    """The same read gets the same UIDs, so that sending it again makes no duplicates."""
+    place = request.tumour and request.tumour.indices().tobytes()
+    return sha256(request.record + (place or b"") + bytes([request.includeUnreliable, request.isBox])).hexdigest()
 
 
 def _mask(selection: analysis.Selection, result: Correction) -> sitk.Image:

@@ -130,3 +130,4 @@ class Export(Request[None]):
     study: Sequence[str]
     known: Exam | None  # with the patient's identity
     findIdentity: bool  # in `study`
+    sendTo: str  # where DICOM goes next, if anywhere

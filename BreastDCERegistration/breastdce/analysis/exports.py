@@ -50,7 +50,7 @@ def tables(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, tu
     yield "tumour_parts", TUMOUR_COLUMNS, _part_rows(analysis)
     yield "breasts", BREAST_COLUMNS, breast_rows(analysis)
     if analysis.drawn:
-        yield "drawn_lesions", REGION_COLUMNS, _region_rows(analysis, analysis.drawn, "drawn lesion")
+        yield "drawn_lesions", REGION_COLUMNS, region_rows(analysis, drawn=True)
 
 
 def figures(analysis: Analysis) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def figures(analysis: Analysis) -> dict[str, Any]:
         "regions_note": regions_note(analysis),
         "tumour_volume": {row.pop("correction"): row for row in _tumour_rows(analysis)} or None,
         "tumour_parts": _part_rows(analysis),
-        "drawn": _region_rows(analysis, analysis.drawn, "drawn lesion"),
+        "drawn": region_rows(analysis, drawn=True),
         "breasts": breast_rows(analysis),
         "notes": list(analysis.notes),
     }
@@ -101,8 +101,9 @@ def regions_note(analysis: Analysis) -> str:
     ) + note
 
 
-def region_rows(analysis: Analysis) -> Rows:
-    return _region_rows(analysis, analysis.regions, "region")
+def region_rows(analysis: Analysis, *, drawn: bool = False) -> Rows:
+    """Of the regions in an `analysis`, or of the lesions that were `drawn` as a tumour mask."""
+    return _region_rows(analysis, analysis.drawn if drawn else analysis.regions)
 
 
 def breast_rows(analysis: Analysis) -> Rows:
@@ -123,7 +124,7 @@ def _tumour_ml(analysis: Analysis, place: str) -> float | None:
     return next((_rounded(part.volume.volume_ml, 4) for part in analysis.tumour_parts if part.place == place), None)
 
 
-def _region_rows(analysis: Analysis, regions: Sequence[Region], kind: str) -> Rows:
+def _region_rows(analysis: Analysis, regions: Sequence[Region]) -> Rows:
     cells = (
         (
             region.rank,
@@ -145,7 +146,7 @@ def _region_rows(analysis: Analysis, regions: Sequence[Region], kind: str) -> Ro
             str(region.curve.after.curve_type(analysis.timing, analysis.settings)),
             _rounded(region.time_to_enhancement_s, 1),
             _rounded(region.max_slope_percent_s, 2),
-            _tumour_ml(analysis, f"{kind} {region.rank}"),
+            _rounded(tumour.volume_ml, 4) if (tumour := analysis.tumour_of(region)) else None,
             withheld_in_words(region) or None,
             dictation(region, analysis),
             region.name or None,

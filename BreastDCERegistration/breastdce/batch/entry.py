@@ -19,8 +19,9 @@ from breastdce import __version__
 from breastdce.errors import InputError
 from breastdce.io.files import File, is_hidden, walk
 from breastdce.io.volumes.itk import data_file
-from breastdce.options import JobOptions
-from breastdce.settings import Settings
+from breastdce.io.volumes.single import volume_suffix
+from breastdce.options import JobOptions, typed_numbers
+from breastdce.settings import AnalysisSettings, Settings
 
 LONGEST_NAME = 48  # letters; within the 255 bytes that file systems allow, in any script
 _DETACHED_HEADERS = (".nhdr", ".mhd")
@@ -54,6 +55,15 @@ class Entry:
         if self.problem:
             raise InputError(self.problem)
         own: dict[str, Any] = dict(self.choices)
+        own.pop("earlier", None)
+        if "tumour_box_lps" in own:
+            try:
+                own["tumour_box_lps"] = np.reshape(typed_numbers(own["tumour_box_lps"]), (-1, 3)).tolist()
+            except ValueError:
+                text = (
+                    f"The box is {own['tumour_box_lps']!r} in the list. Give two corners as six numbers: L,P,S,L,P,S."
+                )
+                raise InputError(text) from None
         if "reference" in own:  # a table with gaps in a column of whole numbers is often saved with "1.0"
             own["settings"] = shared.settings.changed({"reference": re.sub(r"[.,]0+$", "", own.pop("reference"))})
         if "drawn_on" in own:
@@ -62,13 +72,25 @@ class Entry:
             own["drawn_on"] = int(number[1])
         return replace(shared, **own).anchored()
 
+    @cached_property
+    def case(self) -> str:
+        """As a collection names it, and as its mask is called: "DUKE_153" for DUKE_153_0000.nii.gz and so on."""
+        stems = [path.name.removesuffix(volume_suffix(path.name)) for path in self.paths if volume_suffix(path.name)]
+        start = os.path.commonprefix(stems)  # noqa: RUF071 (these are names, not paths)
+        shared = start if len(stems) == 1 else re.sub(r"[\W_][^\W_]*$", "", start)
+        return shared if re.search(r"\d", shared) else Path(self.name).name.removesuffix(volume_suffix(self.name))
+
     def fingerprint(self, options: JobOptions) -> tuple[str, int]:
-        """A digest that changes with the input files, the options or our version; and the input's size in bytes."""
-        stamps = [
-            (str(path.relative_to(top)), *_stamp(path)) for top in (*self.paths, *options.files) for path in _files(top)
-        ]
-        chosen = [getattr(options, entry.name) for entry in fields(options)]
-        return digest([__version__, chosen, stamps]), sum(size for _, size, _ in stamps)
+        """A digest of what decides the registration, a colon, and one of the rest; and the input's size in bytes."""
+        settings = replace(options.settings, analysis=AnalysisSettings())
+        registering = JobOptions(settings, **options.reading, region=options.region, outline=options.outline)
+        digests, sizes = [], [0]
+        for each in (registering, options):
+            files = ((top, path) for top in (*self.paths, *each.files) for path in _files(top))
+            stamps = [(str(path.relative_to(top)), *_stamp(path)) for top, path in files]
+            digests.append(digest([__version__, [getattr(each, entry.name) for entry in fields(each)], stamps]))
+            sizes = [size for _, size, _ in stamps]
+        return ":".join(digests), sum(sizes)
 
 
 def digest(value: Any) -> str:

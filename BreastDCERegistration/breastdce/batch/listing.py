@@ -24,11 +24,13 @@ _HEADINGS = {
     "reference": r"ref(?:erence)?phase|reference",
     "region": r"region|region(?:path|file|mask)",
     "outline": r"outline|outline(?:path|file|mask)",
-    "tumour_mask": r"(?:tumou?r|lesion)(?:mask|segmentation)(?:path|file)?",
-    "drawn_on": r"drawnon(?:phase)?",
+    "tumour_mask": r"(?:tumou?r|lesion)?(?:mask|segmentation)(?:path|file)?",
+    "drawn_on": r"(?:mask)?drawnon(?:phase)?|maskphase",
+    "tumour_box_lps": r"(?:tumou?r|bounding)?box(?:lps)?|voi",
+    "earlier": r"(?:earlier|previous|prior)(?:visit|exam|study)?",
 }
 # Headings that ask for something, and that are none of the above
-_REQUESTS = r".*(?:drop(?!out)|timesmin|timesms|timesin|leaveout).*|method|baseline|fillmissing|tumou?rbox|set"
+_REQUESTS = r".*(?:drop(?!out)|timesmin|timesms|timesin|leaveout).*|method|baseline|fillmissing|tumou?rboxras|set"
 _BLANKS = {"", "-", "na", "n/a", "nan", "none", "null"}  # as R, pandas and people leave a choice open
 
 Rows = list[tuple[int, list[str]]]
@@ -107,7 +109,8 @@ def _entries(rows: Rows, headings: list[str], columns: dict[str, list[int]], pat
         if not _column(heading) and re.fullmatch(_REQUESTS, _plain(heading)):
             raise InputError(
                 f"{path} has a column {heading!r}, which would have no effect. A list can set series, drop, times "
-                "(in seconds), reference, region, outline, tumour_mask and drawn_on. Rename the column, or remove it."
+                "(in seconds), reference, region, outline, tumour_mask, drawn_on, tumour_box and earlier. Rename the "
+                "column, or remove it."
             )
     home = path.absolute().parent
     entries = []

@@ -1,7 +1,6 @@
 """The options that several commands share, and their way into `JobOptions`."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import click
 
 from breastdce.errors import SettingsError
-from breastdce.options import JobOptions
+from breastdce.options import JobOptions, typed_numbers
 from breastdce.settings import Settings
 
 Command = Callable[..., Any]
@@ -25,7 +24,7 @@ class _Numbers(click.ParamType):
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> list[float]:
         try:
-            numbers = [float(part) for part in re.findall(r"[^\s,;()\[\]]+", value.replace("\N{MINUS SIGN}", "-"))]
+            numbers = typed_numbers(value)
         except ValueError:
             numbers = []
         if len(numbers) != self.count or not all(map(math.isfinite, numbers)):
@@ -118,13 +117,25 @@ places = _together(
 )
 
 outputs = _together(
-    click.option("--dicom", is_flag=True, help="Also write DICOM series that belong to the source study."),
+    click.option(
+        "--dicom", is_flag=True, help="Also write the images, lesions and report as DICOM, in the source study."
+    ),
     click.option("--dicom-unreliable", is_flag=True, help="With --dicom, write unreliable phases too, marked as such."),
     identify,
     click.option("--compress", is_flag=True, help="Write .nii.gz: about half the size, and slower."),
     click.option(
         "--analysis/--no-analysis", "analyse", default=True, help="Write maps, tables and the report.  [default: on]"
     ),
+)
+
+
+send_to = click.option("--send-to", metavar="TITLE@HOST:PORT", help="Send the results to this PACS, as DICOM.")
+tls = click.option(
+    "--tls",
+    metavar="CERTIFICATE KEY AUTHORITY",
+    type=PATH,
+    nargs=3,
+    help="Use TLS, with these PEM files. The other side needs a certificate from that authority.",
 )
 
 

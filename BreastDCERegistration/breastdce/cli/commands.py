@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from breastdce import __version__
-from breastdce.cli import arguments, terminal
+from breastdce.cli import arguments, pacs, terminal
 from breastdce.cli.head_start import forked_workers
 from breastdce.errors import BreastDCEError, worded
 from breastdce.options import JobOptions, as_flag
@@ -81,8 +81,9 @@ def main(debug: bool) -> None:
       breastdce measure OUT --tumour-mask MASK
       breastdce compare EARLIER LATER -o OUT
       breastdce batch COHORT -o OUT
+      breastdce listen -o OUT --send-to PACS@HOST:104
 
-    Exit codes: 0 done, 1 bad input or a failed exam, 2 a mistyped command, 3 done but a phase is unreliable,
+    Exit codes: 0 done, 1 bad input or a failed exam, 2 a mistyped command, 3 done but an alignment is unreliable,
     130 interrupted.
     """
 
@@ -143,7 +144,9 @@ def inspect(inputs: tuple[Path, ...], **choices: Any) -> None:
 @arguments.outputs
 @click.option("--dicom-study", metavar="STUDY", type=arguments.PATH, help="With --dicom and other input: its study.")
 @click.option("--picture", is_flag=True, help="Also write a before/after picture.")
-def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, **given: Any) -> Exit:
+@arguments.send_to
+@arguments.tls
+def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, send_to: str | None, tls: Any, **given: Any) -> Exit:
     """Correct the exam in INPUT: a DICOM study (folder or zip), a 4D NIfTI or NRRD file, or a folder or list of 3D
     files in time order.
 
@@ -153,7 +156,13 @@ def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, **given: Any) 
       breastdce correct STUDY -o OUT --dicom
       breastdce correct pre.nii post1.nii post2.nii -o OUT --times 0,90,450
     """
-    return _correct(inputs, out, arguments.job_options(given), overwrite)
+    if tls and not send_to:
+        raise click.UsageError("--tls is for --send-to. Give that too, or neither.")
+    destination = send_to and pacs.destination(send_to, tls)
+    code = _correct(inputs, out, arguments.job_options(given | {"dicom": given["dicom"] or bool(send_to)}), overwrite)
+    if destination:
+        pacs.deliver(out, destination)
+    return code
 
 
 def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) -> Exit:
@@ -230,24 +239,32 @@ def compare(earlier: Path, later: Path, out: Path, overwrite: bool) -> Exit:
 @click.option("--workers", metavar="N", type=int, help="Exams at once.  [default: what cores and memory allow]")
 @arguments.choices
 @arguments.settings
+@click.option("--masks", metavar="FOLDER", type=arguments.PATH, help="A tumour mask for each exam, named for its case.")
+@click.option("--drawn-on", metavar="N", type=int, help="The phase on which masks were drawn.  [default: reference]")
+@click.option("--dataset", is_flag=True, help="Also write OUT/dataset, under the input's own folder and file names.")
 @arguments.outputs
-def batch(root: Path, out: Path, scheduler: str | None, workers: int | None, **given: Any) -> Exit:
+def batch(root: Path, out: Path, **given: Any) -> Exit:
     """Correct every exam in ROOT: a folder with DICOM studies, 4D files or folders of 3D files at any depth, or a CSV
     list with a `path` column and, if you like, `name`, `series`, `drop`, `times`, `reference`, `region`, `outline`,
-    `tumour_mask` and `drawn_on`.
+    `tumour_mask`, `drawn_on`, `tumour_box` and `earlier`.
 
-    OUT gets a folder for each exam, and cohort.csv and index.html with the worst first. Run the command again to do
-    only what is missing, or was made from other inputs or settings.
+    OUT gets a folder for each exam, lesions.csv, and cohort.csv and index.html with the worst first. Run the command
+    again to do only what is missing, or was made from other inputs or settings.
     """
+    own = {name: given.pop(name) for name in ("scheduler", "workers", "masks", "drawn_on", "dataset")}
     options = arguments.job_options(given)
     logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what we put into words
-    with nullcontext() if scheduler else forked_workers(), terminal.progress_bar(log=True) as progress:
+    with nullcontext() if own["scheduler"] else forked_workers(), terminal.progress_bar(log=True) as progress:
         from breastdce.batch import run_batch
         from breastdce.batch.cohort import INDEX
 
-        cohort = run_batch(root, out, options, scheduler=scheduler, workers=workers, progress=progress)
+        cohort = run_batch(root, out, options, **own, progress=progress)
     terminal.show_cohort(cohort, out / INDEX)
     return Exit.FAILED if cohort.counts["failed"] else Exit.UNRELIABLE if cohort.counts["unreliable"] else Exit.DONE
+
+
+main.command(short_help="Receive studies from a PACS, and send the results back.")(pacs.listen)
+main.command(short_help="Send a result's DICOM to a PACS.")(pacs.send)
 
 
 @main.command(short_help="List every setting that --set takes.")

@@ -8,7 +8,7 @@ import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ import SimpleITK as sitk
 
 from breastdce import __version__, views
 from breastdce._runtime.paths import PathLike, Paths
-from breastdce.analysis import projected_parts
+from breastdce.analysis import Analysis, projected_parts
 from breastdce.correction.result import Correction
 from breastdce.errors import OutputError
 from breastdce.exam import SourceSlice
@@ -27,9 +27,12 @@ from breastdce.io.dicom.write.derived import (
     SUBTRACTION,
     DerivedSeries,
     DerivedVolume,
+    ascii_text,
+    uids_from,
     write_series,
 )
 from breastdce.io.dicom.write.filing import filed_sources
+from breastdce.io.dicom_findings import FindingsWriter, WrittenSeries
 from breastdce.progress import Progress, ProgressCallback
 
 LOWEST_SERIES_NUMBER = 5000
@@ -38,43 +41,42 @@ WINDOW_PERCENTILE = 99.9
 _STATES = {"reference": "reference", "still": "no motion", "corrected": "corrected", "unreliable": ""}
 
 
-@dataclass(frozen=True)
-class WrittenSeries:
-    folder: Path
-    description: str
-    series_number: int
-    file_count: int
-
-
 def write_dicom(
     correction: Correction,
     folder: PathLike,
     *,
     include_unreliable: bool = False,
     study: Paths | None = None,
+    analysis: Analysis | None = None,
+    seed: str = "",
     progress: ProgressCallback | None = None,
 ) -> list[WrittenSeries]:
     """Write the phases of a `correction`, subtractions and projections, each series in a new folder inside `folder`.
 
     An unreliable phase is left out unless `include_unreliable`, and then marked in its series. `study` names the
     DICOM study that other input was converted from. The series appear only when all are complete, and nothing
-    that is in `folder` is replaced. `progress` is as for `register`.
+    that is in `folder` is replaced. An `analysis` adds the overlay, the lesions, their figures and the report. UIDs
+    are new, unless a `seed` makes them repeat. `progress` is as for `register`.
     """
     report, folder = Progress(progress, label="Writing DICOM"), Path(folder)
     report(0)
     export = _Export(correction, study, include_unreliable)
-    written = []
+    written, uids = [], uids_from(seed)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        taken = [int(found[1]) for entry in folder.iterdir() if (found := re.match(r"(\d{1,9})_ph", entry.name))]
+        taken = [int(found[1]) for entry in folder.iterdir() if (found := re.match(r"(\d{1,9})_", entry.name))]
         staging = folder / f".incomplete-{uuid.uuid4().hex[:8]}"
         staging.mkdir()  # what is made in a temporary folder stays its owner's alone on Windows
         try:
             for series, volumes in export.series(max([export.last_number, *taken]), report):
                 words = re.findall(r"\b(?:ph\d+|SUB|MIP \w+|UNRELIABLE)\b", series.description.split(":")[0])
                 name = "_".join([str(series.number), *words]).replace(" ", "_")
-                count = write_series(series, volumes, staging / name)
+                count = write_series(series, volumes, staging / name, uids)
                 written.append(WrittenSeries(folder / name, series.description, series.number, count))
+            images = staging / written[0].folder.name
+            read = FindingsWriter(correction, export.header, written[-1].series_number, staging, uids)
+            read.write(analysis, sorted(images.iterdir()), include_unreliable)
+            written += [replace(each, folder=folder / each.folder.name) for each in read.written]
             report(1)
             for each in written:
                 (staging / each.folder.name).rename(each.folder)
@@ -116,19 +118,20 @@ class _Export:
     def __init__(self, correction: Correction, study: Paths | None, include_unreliable: bool) -> None:
         self._correction, self._grid = correction, correction.grid
         self._sources = filed_sources(correction.original, study, correction.settings.reference)
+        self.header = self._sources[correction.settings.reference].header
         self.last_number = max(source.last_series_number for source in self._sources)
         self._unreliable = {index for index, verdict in enumerate(correction.verdicts) if verdict.kind == "unreliable"}
-        self._phases = [n for n in range(len(correction.phases)) if include_unreliable or n not in self._unreliable]
-        self._subtracted = self._phases[1:] if 0 in self._phases and correction.original.has_baseline else []
+        self.phases = [n for n in range(len(correction.phases)) if include_unreliable or n not in self._unreliable]
+        self._subtracted = self.phases[1:] if 0 in self.phases and correction.original.has_baseline else []
         self._baseline = correction.exam.phases[0]
 
     def series(self, last_number: int, progress: Progress) -> Iterator[tuple[DerivedSeries, list[DerivedVolume]]]:
         """One at a time, numbered from the next free hundred: phases, subtractions, projections."""
         first = max(LOWEST_SERIES_NUMBER, last_number % 10**9 // 100 * 100 + 100) + 1
-        numbers = iter(range(first, first + 3 * len(self._phases) + 12))
+        numbers = iter(range(first, first + 3 * len(self.phases) + 12))
         of_phases, of_subtractions = self._scales(progress.part(0, 0.2))
-        for done, index in enumerate(self._phases):
-            progress.part(0.2, 0.5)(done / len(self._phases))
+        for done, index in enumerate(self.phases):
+            progress.part(0.2, 0.5)(done / len(self.phases))
             title = f"ph{index} {_STATES[self._correction.verdicts[index].kind]}"
             image = self._correction.exam.phases[index]
             volume = self._volume(index, [index], of_phases.stored(sitk.GetArrayViewFromImage(image)))
@@ -162,8 +165,8 @@ class _Export:
     def _scales(self, progress: Progress) -> tuple[_Scale, _Scale]:
         """Whole numbers that fit stay as they are. Subtractions share the phases' factor unless they do not fit."""
         of_phases, of_subtractions, whole = [], [(0.0, 0.0, 0.0)], True
-        for done, index in enumerate(self._phases):
-            progress(done / len(self._phases))
+        for done, index in enumerate(self.phases):
+            progress(done / len(self.phases))
             image = self._correction.exam.phases[index]
             values = sitk.GetArrayViewFromImage(image)
             whole &= values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
@@ -189,7 +192,7 @@ class _Export:
         unreliable = not self._unreliable.isdisjoint(phases)
         marks = " ".join(f"{OUR_PREFIX} {'UNRELIABLE' * unreliable} {title} {scale}".split())
         inherited = original.sources[phases[0]].description if original.sources and PROJECTION not in steps else ""
-        inherited = " ".join(re.sub(r"[^ -\[\]-~]", " ", inherited).split())  # ASCII reads alike in any character set
+        inherited = ascii_text(inherited)
         derivation = (
             f"Motion correction by breastdce {__version__}, method {settings.method}, to phase {settings.reference}. "
             + "Phase 0 is subtracted. " * (SUBTRACTION in steps)

@@ -94,7 +94,7 @@ def inspect(
     has_baseline: bool | None = None,
     progress: ProgressCallback | None = None,
 ) -> Inspection:
-    """What `read_exam` would make of the same arguments, from the headers.
+    """What `read_exam` would make of the same arguments, with little more than the headers read.
 
     An ambiguous or incomplete study is described, with the message in `Inspection.problem`. Only input with nothing
     to describe raises `InputError`.

@@ -40,8 +40,14 @@ class Axis:
 @dataclass(frozen=True)
 class Line:
     kind: str  # its class in the style sheet
-    path: str
+    points: dict[int, tuple[float, float]]  # by phase
     dots: list[tuple[float, float, bool]]  # each with whether it is unreliable
+
+    @property
+    def path(self) -> str:
+        return "".join(
+            f"{'L' if n - 1 in self.points else 'M'}{right} {down}" for n, (right, down) in self.points.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -106,10 +112,7 @@ def _over_time(
         points = {
             index: (x.place(at[index]), y.place(value)) for index, value in enumerate(values) if value is not None
         }
-        path = "".join(
-            f"{'L' if index - 1 in points else 'M'}{right} {down}" for index, (right, down) in points.items()
-        )
         marked = unreliable if kind == "after" else ()
         dots = [(*point, index in marked) for index, point in points.items() if count <= MOST_DOTS or index in marked]
-        lines.append(Line(kind, path, dots))
+        lines.append(Line(kind, points, dots))
     return Chart(x, y, lines, width=width)

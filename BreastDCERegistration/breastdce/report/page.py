@@ -1,4 +1,4 @@
-"""report.html: one page that needs no other file. The template escapes all text, so headers cannot inject markup."""
+"""report.html: one page that needs no other file."""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +11,6 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from breastdce import __version__
 from breastdce.analysis import COLOURS, Analysis, Region, regions_note
 from breastdce.analysis.dictation import dictation
 from breastdce.analysis.exports import breast_rows
@@ -20,8 +19,9 @@ from breastdce.analysis.phases import PhaseReader, shown_phases
 from breastdce.analysis.tumour import SER_BANDS
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import sided
-from breastdce.report import charts
+from breastdce.report import charts, templating
 from breastdce.report.pictures import HEAT, HEAT_TOP_MM, PART_COLOURS, Picture
+from breastdce.report.poster import write_thumbnail
 from breastdce.report.scenes import Scenes, lettered
 from breastdce.tables import writing
 
@@ -30,15 +30,25 @@ LONG_SERIES = 9  # phases; from here on, the table is compact and a chart shows 
 
 
 def write_report(
-    correction: Correction, analysis: Analysis, path: str | os.PathLike[str], *, identify: bool = False
+    correction: Correction,
+    analysis: Analysis,
+    path: str | os.PathLike[str],
+    *,
+    identify: bool = False,
+    thumbnail: Path | None = None,
 ) -> None:
-    """Write a `correction` and its `analysis` to `path`. The patient's name and ID appear only with `identify`."""
+    """Write a `correction` and its `analysis` to `path`. The patient's name and ID appear only with `identify`.
+
+    A small projection goes to `thumbnail`.
+    """
     exam, timing = correction.original, analysis.timing
     phases = PhaseReader(correction, timing.used)
     scenes = Scenes(correction, phases)
     projections = scenes.projections(timing.early)
     for pair in projections.values():
-        _number_regions(pair.after, analysis, correction)
+        number_regions(pair.after, analysis, correction)
+    if thumbnail:
+        write_thumbnail(next(iter(projections.values())).after, thumbnail)
     is_long = len(correction.phases) >= LONG_SERIES
     series = sorted({source.series_number for source in exam.sources if source.series_number is not None})
     page = template("report.html").render(
@@ -62,12 +72,12 @@ def write_report(
         if correction.anatomy.problem
         else scenes.outlines(next((r.centre_lps for r in analysis.regions), None)),
         motion_chart=charts.motion_chart(correction, analysis) if is_long else None,
-        close_ups=[(region, *scenes.close_ups(region, analysis)) for region in _closest(analysis)],
+        close_ups=[(region, *scenes.close_ups(region, analysis)) for region in close_up_regions(analysis)],
         also=[
             (each.contrasts, result.verdict)
             for each, result in zip(correction.exam.companions, correction.companions, strict=True)
         ],
-        other_images=scenes.other_images(_closest(analysis)),
+        other_images=scenes.other_images(close_up_regions(analysis)),
         details=[_detail(correction, scenes, index) for index in shown_phases(correction, timing)],
     )
     with writing(path):
@@ -76,16 +86,10 @@ def write_report(
 
 @cache
 def template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("breastdce.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    """With what the pages of pictures need."""
+    environment = templating.environment()
     environment.filters.update(runs=_runs, lettered=lettered, clock=_clock)
     environment.globals.update(
-        version=__version__,
         curve_chart=charts.curve_chart,
         colours={str(kind).replace(" ", "-"): colour for kind, colour in COLOURS.items()},
         delayed_types=list(map(str, DELAYED_TYPES)),
@@ -117,12 +121,12 @@ def _detail(correction: Correction, scenes: Scenes, index: int) -> dict[str, Any
     }
 
 
-def _closest(analysis: Analysis) -> list[Region]:
+def close_up_regions(analysis: Analysis) -> list[Region]:
     """Those that get close-ups."""
     return [*analysis.regions[:MOST_CLOSE_UPS], *analysis.drawn[:MOST_CLOSE_UPS]] if analysis.has_baseline else []
 
 
-def _number_regions(picture: Picture, analysis: Analysis, correction: Correction) -> None:
+def number_regions(picture: Picture, analysis: Analysis, correction: Correction) -> None:
     for region in analysis.regions[:MOST_CLOSE_UPS]:
         if picture.side and region.side != picture.side:
             continue

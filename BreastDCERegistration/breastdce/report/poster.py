@@ -1,6 +1,8 @@
 """One PNG that shows what the correction did."""
 
 import os
+from itertools import product
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -10,7 +12,7 @@ from breastdce.report.pictures import Picture
 from breastdce.report.scenes import Scenes
 from breastdce.tables import writing
 
-PANEL_PX, GAP_PX, TITLE_PX = 560, 8, 30
+PANEL_PX, GAP_PX, TITLE_PX, THUMBNAIL_PX = 560, 8, 30, 240
 LETTERS, WARNING = (255, 210, 90), (190, 20, 20)
 
 
@@ -22,28 +24,47 @@ def write_picture(correction: Correction, path: str | os.PathLike[str]) -> None:
         "projection": scenes.projections(index)[scenes.view],
         "slice": scenes.subtractions(index, scenes.most_disturbed_slice(index)),
     }
-    width_mm, height_mm = rows["slice"].after.size_mm
-    width, height = (max(1, round(PANEL_PX * mm / max(width_mm, height_mm))) for mm in (width_mm, height_mm))
-    poster = Image.new("RGB", (2 * PANEL_PX + 3 * GAP_PX, 2 * (height + TITLE_PX) + GAP_PX))
-    for row, (what, pair) in enumerate(rows.items()):
-        for column, (when, picture) in enumerate({"Before": pair.before, "After": pair.after}.items()):
-            panel = _panel(picture, f"{when} correction: subtraction {what}, phase {index}", width, height)
-            poster.paste(panel, (GAP_PX + column * (PANEL_PX + GAP_PX), row * panel.height))
+    panels = [
+        [
+            panel(picture, f"{when} correction: subtraction {what}, phase {index}", PANEL_PX)
+            for when, picture in {"Before": pair.before, "After": pair.after}.items()
+        ]
+        for what, pair in rows.items()
+    ]
+    poster = Image.new("RGB", (2 * PANEL_PX + 3 * GAP_PX, sum(left.height for left, _ in panels) + GAP_PX))
+    for row, column in product(range(2), repeat=2):
+        poster.paste(panels[row][column], (GAP_PX + column * (PANEL_PX + GAP_PX), row * panels[0][0].height))
     with writing(path):
         poster.save(path, "PNG")
 
 
-def _panel(picture: Picture, title: str, width: int, height: int) -> Image.Image:
-    panel, left = Image.new("RGB", (PANEL_PX, TITLE_PX + height)), (PANEL_PX - width) // 2
-    panel.paste(picture.image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC), (left, TITLE_PX))
-    draw, font, edges = ImageDraw.Draw(panel), ImageFont.load_default(17), picture.hanging.edges
-    draw.text((PANEL_PX / 2, TITLE_PX / 2), title, "white", font, "mm")
+def write_thumbnail(picture: Picture, path: Path) -> None:
+    with writing(path):
+        _fitted(picture, THUMBNAIL_PX).save(path, "JPEG")
+
+
+def _fitted(picture: Picture, size: int) -> Image.Image:
+    width, height = (max(1, round(size * mm / max(picture.size_mm))) for mm in picture.size_mm)
+    return picture.image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC)
+
+
+def panel(picture: Picture, title: str, size: int) -> Image.Image:
+    """The picture under its title, in a square of `size` pixels or less high."""
+    fitted = _fitted(picture, size)
+    (width, height), left = fitted.size, (size - fitted.width) // 2
+    image = Image.new("RGB", (size, TITLE_PX + height))
+    image.paste(fitted, (left, TITLE_PX))
+    draw, font, edges = ImageDraw.Draw(image), ImageFont.load_default(17), picture.hanging.edges
+    draw.text((size / 2, TITLE_PX / 2), title, "white", font, "mm")
     draw.text((left + 4, TITLE_PX + height / 2), edges["left"], LETTERS, font, "lm")
     draw.text((left + width - 4, TITLE_PX + height / 2), edges["right"], LETTERS, font, "rm")
     draw.text((left + 4, TITLE_PX + height - 4), picture.side.upper(), LETTERS, font, "ld")
+    for label, *place_mm in picture.labels:
+        right, down = (mm * width / picture.size_mm[0] for mm in place_mm)
+        draw.text((left + right, TITLE_PX + down), label, LETTERS, font, "lm")
     if picture.has_no_data:
         draw.text((left + width - 4, TITLE_PX + height - 4), "Violet: no data", "white", font, "rd")
     if picture.unreliable:
-        draw.rectangle((0, TITLE_PX, PANEL_PX, 2 * TITLE_PX), WARNING)
-        draw.text((PANEL_PX / 2, 1.5 * TITLE_PX), "UNRELIABLE", "white", font, "mm")
-    return panel
+        draw.rectangle((0, TITLE_PX, size, 2 * TITLE_PX), WARNING)
+        draw.text((size / 2, 1.5 * TITLE_PX), "UNRELIABLE", "white", font, "mm")
+    return image

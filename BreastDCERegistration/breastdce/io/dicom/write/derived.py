@@ -1,7 +1,10 @@
 """Writing one derived series as classic MR Image Storage, a file per slice (DICOM PS3.3, A.4)."""
 
 import datetime
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,7 @@ from breastdce import __version__
 from breastdce.exam import SourceSlice
 from breastdce.image.grid import Grid
 from breastdce.io.dicom.read.kinds import OUR_TOKEN
+from breastdce.io.dicom.read.sources import OF_STUDY
 from breastdce.io.dicom.read.tags import public
 
 IMPLEMENTATION_UID = UID("2.25.217413597386512097431928404862913550176")
@@ -33,6 +37,9 @@ _PRESENT_EVEN_IF_EMPTY = (
 )
 _GATING = {"CG", "PPG"}  # scan options that would call for a TriggerTime
 _LONGEST_TEXT = 0xFFFE
+MAKER, MODEL = "BreastDCERegistration", "breastdce"
+
+Uids = Callable[[], str]
 
 
 @dataclass(frozen=True)
@@ -66,22 +73,26 @@ def new_uid() -> str:
     return str(generate_uid(prefix=None))
 
 
-def write_series(series: DerivedSeries, volumes: Iterable[DerivedVolume], folder: Path) -> int:
+def uids_from(seed: str) -> Uids:
+    """New ones, or with a seed the same ones each time, so that an archive can tell that it has them."""
+    numbers = itertools.count()
+    return (lambda: f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, f'{seed} {next(numbers)}').int}") if seed else new_uid
+
+
+def write_series(series: DerivedSeries, volumes: Iterable[DerivedVolume], folder: Path, uids: Uids) -> int:
     """Returns the number of files."""
     folder.mkdir()
-    of_series, count = _of_series(series), 0
+    of_series, count = _of_series(series) | of_our_series(series.number, series.description, uids), 0
     for volume in volumes:
         image = _inherited(volume.header)
         for keyword, value in (of_series | _of_volume(volume)).items():
             setattr(image, keyword, value)
-        meta = image.file_meta = FileMetaDataset()
-        meta.TransferSyntaxUID, meta.ImplementationClassUID = ExplicitVRLittleEndian, IMPLEMENTATION_UID
         for k, sources in enumerate(volume.sources):
             count += 1
             position_lps = volume.grid.index_to_lps([k, 0, 0])
-            image.SOPInstanceUID, image.InstanceNumber = new_uid(), count
-            image.ImagePositionPatient = _decimals(position_lps)
-            image.SliceLocation = _decimals([position_lps @ volume.grid.axes_lps[:, 0]])
+            image.SOPInstanceUID, image.InstanceNumber = uids(), count
+            image.ImagePositionPatient = decimals(position_lps)
+            image.SliceLocation = decimals([position_lps @ volume.grid.axes_lps[:, 0]])
             image.add_new("PixelData", "OW", volume.values[k].tobytes())
             if sources:
                 image.SourceImageSequence = [_reference(source) for source in sources]
@@ -89,29 +100,34 @@ def write_series(series: DerivedSeries, volumes: Iterable[DerivedVolume], folder
     return count
 
 
-def _of_series(series: DerivedSeries) -> dict[str, Any]:
+def of_our_series(number: int, description: str, uids: Uids) -> dict[str, Any]:
     now = datetime.datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
+    return {
+        "SeriesInstanceUID": uids(),
+        "SeriesNumber": number,
+        "SeriesDescription": description,
+        "SeriesDate": date,
+        "SeriesTime": time,
+        "ContentDate": date,
+        "ContentTime": time,
+        "Manufacturer": MAKER,
+        "ManufacturerModelName": MODEL,
+        "SoftwareVersions": __version__,
+    }
+
+
+def _of_series(series: DerivedSeries) -> dict[str, Any]:
     low, high = series.window
     return {
         "ImageType": ["DERIVED", "SECONDARY", series.image_type, OUR_TOKEN, *["UNRELIABLE"] * series.unreliable],
         "SOPClassUID": MRImageStorage,
         "Modality": "MR",
-        "SeriesInstanceUID": new_uid(),
-        "SeriesNumber": series.number,
-        "SeriesDescription": series.description,
-        "SeriesDate": date,
-        "SeriesTime": time,
-        "ContentDate": date,
-        "ContentTime": time,
-        "Manufacturer": "BreastDCERegistration",
-        "ManufacturerModelName": "breastdce",
-        "SoftwareVersions": __version__,
         "DerivationDescription": series.derivation,
         "DerivationCodeSequence": [_code(*step) for step in series.steps],
         "NumberOfTemporalPositions": series.phase_count,
-        "WindowCenter": _decimals([(low + high) / 2]),
-        "WindowWidth": _decimals([max(high - low, 1)]),
+        "WindowCenter": decimals([(low + high) / 2]),
+        "WindowWidth": decimals([max(high - low, 1)]),
     }
 
 
@@ -121,9 +137,9 @@ def _of_volume(volume: DerivedVolume) -> dict[str, Any]:
         "TemporalPositionIdentifier": volume.phase + 1,
         "AcquisitionNumber": volume.phase + 1,
         "ImageComments": volume.comment,
-        "ImageOrientationPatient": _decimals([*grid.axes_lps[:, 2], *grid.axes_lps[:, 1]]),
-        "PixelSpacing": _decimals(grid.spacing_mm[1:]),
-        "SpacingBetweenSlices": _decimals(grid.spacing_mm[:1]),
+        "ImageOrientationPatient": decimals([*grid.axes_lps[:, 2], *grid.axes_lps[:, 1]]),
+        "PixelSpacing": decimals(grid.spacing_mm[1:]),
+        "SpacingBetweenSlices": decimals(grid.spacing_mm[:1]),
         "SamplesPerPixel": 1,
         "PhotometricInterpretation": "MONOCHROME2",
         "Rows": grid.shape[1],
@@ -150,9 +166,21 @@ def _inherited(source: Mapping[str, str]) -> Dataset:
     side = header.pop("Laterality", "")
     if "ImageLaterality" not in header:
         header["Laterality"] = side if side in ("L", "R") else ""
+    return _dataset(header)
+
+
+def of_study(source: Mapping[str, str]) -> Dataset:
+    """A file that holds nothing yet but the patient and the study."""
+    empty = dict.fromkeys(set(_PRESENT_EVEN_IF_EMPTY.split()) & set(OF_STUDY), "")
+    return _dataset(empty | {key: text for key, text in source.items() if key in OF_STUDY and _is_valid(key, text)})
+
+
+def _dataset(header: dict[str, str]) -> Dataset:
     if "DeidentificationMethod" not in header:
         header.pop("PatientIdentityRemoved", None)
     image = Dataset()
+    meta = image.file_meta = FileMetaDataset()
+    meta.TransferSyntaxUID, meta.ImplementationClassUID = ExplicitVRLittleEndian, IMPLEMENTATION_UID
     for keyword, text in header.items():
         (tag, vr), value = public(keyword), text.encode("latin-1", "replace")[:_LONGEST_TEXT]
         value += (b"\0" if vr == "UI" else b" ") * (len(value) % 2)
@@ -187,6 +215,11 @@ def _code(value: str, meaning: str) -> Dataset:
     return item
 
 
-def _decimals(values: Iterable[float]) -> list[str]:
+def decimals(values: Iterable[float]) -> list[str]:
     """A decimal string holds 16 characters at most."""
     return [f"{round(float(value), 10) + 0.0:.10g}" for value in values]
+
+
+def ascii_text(text: str) -> str:
+    """It reads alike in any character set, and holds no separator of values."""
+    return " ".join(re.sub(r"[^ -\[\]-~]", " ", text.replace("\N{GREATER-THAN OR EQUAL TO}", ">=")).split())
