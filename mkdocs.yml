@@ -6,6 +6,7 @@ exclude_docs: |
 theme:
   name: readthedocs
   highlightjs: false  # it would be loaded from the internet
+extra_css: [extra.css]
 hooks: [docs/hooks.py]
 
 validation:
@@ -27,6 +28,8 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
+            separate_signature: true
+            show_labels: false
             show_if_no_docstring: true
             members_order: source
             filters: ["!^_"]

@@ -1,11 +1,12 @@
-"""What MkDocs adds to these pages: the files at the top of the repository, and the tables of settings."""
+"""What MkDocs adds to these pages: the files at the top of the repository, the public names and the settings."""
 
+import re
 from itertools import groupby
 from pathlib import Path
 
 from mkdocs.structure.files import File
 
-from breastdce import Settings
+import breastdce
 
 ROOT = Path(__file__).parents[1]
 FROM_TOP = {"index.md": "README.md", "CHANGELOG.md": "CHANGELOG.md", "LICENSE": "LICENSE"}
@@ -19,11 +20,17 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    return markdown.replace("<!-- settings -->", "\n".join(settings_tables()))
+    functions = "\n\n".join(f"::: breastdce.{name}" for name in breastdce.__all__)
+    return markdown.replace("<!-- functions -->", functions).replace("<!-- settings -->", "\n".join(settings_tables()))
+
+
+def on_page_content(html, **_):
+    """The examples in a command's help keep their lines."""
+    return re.sub(r"<p>(breastdce [^<]*\n  breastdce [^<]*)</p>", r"<pre><code>  \1</code></pre>", html)
 
 
 def settings_tables():
-    for group, settings in groupby(Settings().walk(), lambda each: each[0].rpartition(".")[0]):
+    for group, settings in groupby(breastdce.Settings().walk(), lambda each: each[0].rpartition(".")[0]):
         yield f"\n## {group or 'General'}\n\n| Name | Default | Takes | Meaning |\n| --- | --- | --- | --- |"
         for name, default, entry in settings:
             within, choices = entry.metadata["within"], entry.metadata["choices"]
