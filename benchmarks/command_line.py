@@ -1,13 +1,15 @@
 """Time and peak memory of the `breastdce` command, each run in a process of its own (Linux and macOS).
 
-    python benchmarks/command_line.py [start] [small] [real] [long]
+    python benchmarks/command_line.py [start] [small] [real] [large] [long] [--beside CHECKOUT]
 
 `real` needs BREASTDCE_DATA. The long series repeats five moved phantom phases, to and fro, after a pre-contrast one.
+`--beside` runs another checkout of this project on the real exams too, in turn with this one.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +19,7 @@ from pathlib import Path
 
 import real_data
 
-LONG_SHAPE = (60, 256, 256)
+LONG_SHAPE, LARGE = (60, 256, 256), (896, 896, 240)
 
 
 def measure(label, *words, out=None, **variables):
@@ -58,9 +60,31 @@ def small(scratch, _):
         measure(exam.name, "correct", exam, out=scratch / "out")
 
 
-def real(scratch, _):
-    for name in real_data.folders("exams"):
+def real(scratch, arguments):
+    for name in [*real_data.folders("exams")] * (3 if arguments.beside else 1):
         measure(name, "correct", real_data.study(name), out=scratch / "out")
+        shutil.rmtree(scratch / "out")
+        if arguments.beside:
+            other = str(arguments.beside / "BreastDCERegistration")
+            measure("  beside it", "correct", real_data.study(name), out=scratch / "out", PYTHONPATH=other)
+            shutil.rmtree(scratch / "out")
+
+
+def write_large_exam(folder):
+    import SimpleITK as sitk
+
+    from breastdce.io import read_exam, write_nifti
+
+    for index, image in enumerate(read_exam(real_data.study("duke-153")).phases):
+        spacing = [step * old / new for step, old, new in zip(image.GetSpacing(), image.GetSize(), LARGE, strict=True)]
+        place = image.GetOrigin(), spacing, image.GetDirection()
+        write_nifti(sitk.Resample(image, LARGE, sitk.Transform(), sitk.sitkLinear, *place), folder / f"dce_{index}.nii")
+
+
+def large(scratch, _):
+    with ProcessPoolExecutor(1) as apart:
+        apart.submit(write_large_exam, scratch).result()
+    measure("896 x 896 x 240 x 3", "correct", *sorted(scratch.iterdir()), out=scratch / "out")
 
 
 def write_long_series(folder, count, pixel_type):
@@ -85,11 +109,12 @@ def long(scratch, arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, small, real, long)}
+    parts = {part.__name__: part for part in (start, small, real, large, long)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts), help="any of " + ", ".join(parts))
     parser.add_argument("--phases", type=int, nargs="+", default=[15, 30, 60])
     parser.add_argument("--pixel-type", default="int16")
+    parser.add_argument("--beside", type=Path)
     arguments = parser.parse_args()
     subprocess.run([sys.executable, "-m", "breastdce", "compile"], check=True, stdout=subprocess.DEVNULL)
     for name in arguments.parts:

@@ -59,7 +59,7 @@ def _write(comparison: Comparison, folder: Path, clock: Clock) -> dict[str, Any]
         for number, change in reversed(list(enumerate(comparison.changes, 1))):
             if place := change.later.within:
                 labels[place.box][place.mask] = number
-        maps.write_masks(iter([("places_in_later", grid.image(labels))]), folder)
+        maps.write_masks([("places_in_later", grid.image(labels))], folder)
     studies = {"earlier": comparison.earlier.correction.exam.study, "later": comparison.later.correction.exam.study}
     summary = {
         "format_version": layout.FORMAT_VERSION,

@@ -2,8 +2,13 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Sequence
+from concurrent.futures import wait
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,6 +17,10 @@ import SimpleITK as sitk
 
 from breastdce import io, report
 from breastdce._runtime.paths import PathLike, user_path
+from breastdce._runtime.threads import background
+from breastdce.analysis import Analysis
+from breastdce.analysis.images import kinetic_maps, label_maps, motion_maps, subtractions
+from breastdce.analysis.phases import FEW_PHASES, MOST_SHOWN, shown_phases
 from breastdce.analysis.timing import check_settings
 from breastdce.correction.result import Correction
 from breastdce.correction.whole_exam import check_phases, correct
@@ -30,6 +39,7 @@ from breastdce.progress import Progress, ProgressCallback
 Source: TypeAlias = Exam | PathLike | Sequence[PathLike]
 
 DEFAULTS = JobOptions()
+LOOK_S = 0.2  # for a wish to cancel
 
 
 def run_job(
@@ -136,23 +146,12 @@ def _write(
     progress: Progress,
     clock: Clock,
 ) -> dict[str, Any]:
-    found, places = None, places.carried(correction)
+    found, places, count = None, places.carried(correction), len(correction.phases)
+    if count <= FEW_PHASES:  # every step below then shares one copy
+        correction = replace(correction, exam=replace(correction.exam, phases=list(correction.exam.phases)))
     maps.write_masks(places.images(correction.grid), staging)
     if options.analyse:
-        with clock.timing("analysing"):
-            found = places.analysis(correction, progress.part(0, 0.2))
-        with clock.timing("maps"):
-            maps.write_maps(correction, found, staging, options.compress, progress.part(0.2, 0.55, "Writing maps"))
-            maps.write_tables(correction, found, staging)
-        with clock.timing("report"):
-            progress(0.55, "Writing the report")
-            report.write_report(
-                correction,
-                found,
-                staging / layout.REPORT,
-                identify=options.identify,
-                thumbnail=staging / layout.THUMBNAIL,
-            )
+        found = _write_analysis(correction, places, staging, options, progress.part(0, 0.75), clock)
     if options.picture:
         report.write_picture(correction, staging / layout.PICTURE)
     if options.dicom:
@@ -169,3 +168,35 @@ def _write(
         files = writer.write_phases(correction, store, staging, options.compress, progress.part(0.95, 1, "Writing"))
     progress(1, "Finishing")
     return write_summary(correction, found, files, options, clock.seconds(), staging)
+
+
+def _write_analysis(
+    correction: Correction, places: Places, staging: Path, options: JobOptions, progress: Progress, clock: Clock
+) -> Analysis:
+    """The maps are written in the background. In a short series, the subtractions need not wait for the analysis."""
+    later, is_over = range(1, len(correction.phases)), threading.Event()
+    with background() as start, ExitStack() as undo:
+        undo.callback(is_over.set)
+        write = partial(
+            start, partial(maps.write_maps, folder=staging, progress=Progress(lambda *_: not is_over.is_set()))
+        )
+        write(motion_maps(correction))
+        if is_short := len(later) <= MOST_SHOWN:
+            write(subtractions(correction, later, later))
+        with clock.timing("analysing"):
+            found = places.analysis(correction, progress.part(0, 0.5))
+        if not is_short:
+            write(subtractions(correction, later, shown_phases(correction, found.timing)))
+        writing = write(chain(kinetic_maps(correction, found), label_maps(correction, found)))
+        with clock.timing("report"):
+            progress(0.5, "Writing the report")
+            maps.write_tables(correction, found, staging)
+            thumbnail = staging / layout.THUMBNAIL
+            report.write_report(
+                correction, found, staging / layout.REPORT, identify=options.identify, thumbnail=thumbnail
+            )
+        with clock.timing("maps"):
+            progress(0.8, "Writing maps")
+            while wait([writing], LOOK_S).not_done:
+                progress(0.8, "Writing maps")
+    return found

@@ -91,7 +91,7 @@ class JobOptions:
     dicom_study: str | os.PathLike[str] | None = None  # the study to file them under, for input that is not DICOM
     picture: bool = False  # a before/after picture
     identify: bool = False  # show the patient's name and ID in the report
-    compress: bool = False  # .nii.gz in place of .nii
+    compress: bool = False  # the corrected phases as .nii.gz
 
     def __post_init__(self) -> None:
         box, omitted = (() if each is None else each for each in (self.tumour_box_lps, self.omit_box_lps))

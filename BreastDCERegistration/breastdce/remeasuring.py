@@ -9,7 +9,6 @@ from typing import Any
 from breastdce import report
 from breastdce._runtime.paths import PathLike, user_path
 from breastdce.analysis.images import KINETIC_MAPS, LABEL_MAPS, kinetic_maps, label_maps
-from breastdce.analysis.phases import PhaseReader
 from breastdce.correction.result import Correction
 from breastdce.errors import SettingsError
 from breastdce.exam import Exam
@@ -81,11 +80,10 @@ def measure(
             places = replace(places, masks=places.masks | new.masks)
             found = analysed(correction, places, step.part(0, 0.6))
         with clock.timing("writing"):
-            compress, names = summary["phases"][0]["image"].endswith(".gz"), list(LABEL_MAPS)
-            maps.write_images(label_maps(correction, found), staging, compress, step.part(0.6, 0.65, "Writing maps"))
+            names = list(LABEL_MAPS)
+            maps.write_maps(label_maps(correction, found), staging, step.part(0.6, 0.65, "Writing maps"))
             if settings or afresh or times_s is not None or "protocol" not in (summary["analysis"] or {}):
-                images = kinetic_maps(correction, found, PhaseReader(correction, found.timing.used))
-                maps.write_images(images, staging, compress, step.part(0.65, 0.8))
+                maps.write_maps(kinetic_maps(correction, found), staging, step.part(0.65, 0.8))
                 writer.write_correction(correction, staging)
                 names += KINETIC_MAPS
             maps.write_tables(correction, found, staging)

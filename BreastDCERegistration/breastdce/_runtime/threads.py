@@ -7,7 +7,7 @@ into the same pieces, whatever the number of threads, so results do not depend o
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
@@ -105,6 +105,28 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
     """The results of unrelated jobs that are each too small to cut up."""
     return in_parallel(lambda job: job(), jobs)
+
+
+@contextmanager
+def background() -> Iterator[Callable[..., Future[Any]]]:
+    """Yields `start(job, *arguments)`, for work that leaves a core idle. The jobs run in turn, and end with the block.
+
+    With only one thread, each runs as it is started.
+    """
+    started: list[Future[Any]] = []
+
+    def start(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        started.append(aside.submit(job, *arguments))
+        if thread_count() == 1:
+            started[-1].result()
+        return started[-1]
+
+    with serial_blas(), ExitStack() as undo:
+        aside = ThreadPoolExecutor(1, "breastdce-background")
+        undo.callback(aside.shutdown, cancel_futures=True)
+        yield start
+        for future in started:
+            future.result()
 
 
 def slabs(count: int, voxels_each: int) -> list[slice]:

@@ -1,6 +1,7 @@
 """An analysis as images."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import SimpleITK as sitk
@@ -8,57 +9,76 @@ import SimpleITK as sitk
 from breastdce import views
 from breastdce.analysis.findings import Analysis
 from breastdce.analysis.kinetics import curve_types, percent_enhancement, signal_enhancement_ratio
-from breastdce.analysis.phases import WHENS, PhaseReader, outside_chest, shown_phases
+from breastdce.analysis.phases import WHENS, PhaseReader, outside_chest, shown_phases, values_of
 from breastdce.analysis.wash_in import wash_in
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import name_mark, phase_name
+from breastdce.image.map import Map
 from breastdce.image.neighbours import nearest
 
-Images = Iterator[tuple[str, sitk.Image]]
+Maps = Iterator[tuple[str, Map]]
 
 KINETIC_MAPS = ("percent_enhancement", "ser", "curve_types", "time_to_enhancement", "max_slope")
 LABEL_MAPS = ("regions", "tumour")
 
 
-def maps(correction: Correction, analysis: Analysis) -> Images:
+def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk.Image]]:
     """Each map of a `correction` and its `analysis`, made in turn. A name ends in _UNRELIABLE if the map is."""
-    phases = PhaseReader(correction, analysis.timing.used)
-    yield from _subtractions(correction, analysis, phases)
-    yield from kinetic_maps(correction, analysis, phases)
-    yield from label_maps(correction, analysis)
+    shown = shown_phases(correction, analysis.timing)
+    every = subtractions(correction, shown, shown), kinetic_maps(correction, analysis), label_maps(correction, analysis)
+    return ((name, each.image()) for name, each in chain(*every))
 
 
-def _subtractions(correction: Correction, analysis: Analysis, phases: PhaseReader) -> Images:
-    grid, timing, count = correction.grid, analysis.timing, len(correction.phases)
-    yield "anatomy", grid.image(nearest(correction.anatomy.labels.values, correction.anatomy.labels.grid, grid))
-    for index in shown_phases(correction, timing):
-        for when in WHENS:
-            pair = phases.signals([0, index], when)
-            end = phase_name(
-                index, count, f"_{when}", unreliable=when == "after" and analysis.uses_unreliable(0, index)
-            )
-            yield f"subtraction_{end}", grid.image(views.subtraction(pair.pre, pair.early, pair.valid))
+def subtractions(correction: Correction, later: Iterable[int], shown: Collection[int]) -> Maps:
+    """The anatomy, and each `later` phase after correction. Those `shown` also before it, and with projections."""
+    grid, labels, phases = correction.grid, correction.anatomy.labels, PhaseReader(correction, keep=[0])
+    yield "anatomy", Map(grid, nearest(labels.values, labels.grid, grid))
+    for index in later:
+        for when in WHENS if index in shown else WHENS[1:]:
+            pair, is_doubted = phases.signals([0, index], when), when == "after" and _is_unreliable(correction, index)
+            end = phase_name(index, len(correction.phases), f"_{when}", unreliable=is_doubted)
+            yield f"subtraction_{end}", Map(grid, views.subtraction(pair.pre, pair.early, pair.valid))
             if pair.valid is not None:
-                yield f"no_data_{end}", grid.image(~pair.valid)
-            for (view, side), flat in phases.projections(pair, views.telling_views(grid)).items():
+                yield f"no_data_{end}", Map(grid, ~pair.valid)
+            flats = phases.projections(pair, views.telling_views(grid)) if index in shown else {}
+            for (view, side), flat in flats.items():
                 name = "_".join(filter(None, ["mip", view, side, end]))
-                yield name, flat.grid.image(flat.values)
+                yield name, Map(flat.grid, flat.values)
                 if flat.no_data.any():
-                    yield f"no_data_{name}", flat.grid.image(flat.no_data)
+                    yield f"no_data_{name}", Map(flat.grid, flat.no_data)
 
 
-def kinetic_maps(correction: Correction, analysis: Analysis, phases: PhaseReader) -> Images:
+def _is_unreliable(correction: Correction, index: int) -> bool:
+    return "unreliable" in (correction.phases[0].verdict.kind, correction.phases[index].verdict.kind)
+
+
+def motion_maps(correction: Correction) -> Maps:
+    """What the registration found."""
+    for index, phase in enumerate(correction.phases):
+        name = phase_name(index, len(correction.phases), unreliable=phase.verdict.kind == "unreliable")
+        if phase.consistency is not None:
+            error_mm = phase.consistency.error_mm
+            yield f"consistency_{name}", Map(error_mm.grid, error_mm.values.copy())
+            yield f"volume_change_{name}", phase.volume_change_percent()
+        if phase.enhancement is not None:
+            yield f"enhancement_{name}", phase.enhancement
+        if (deenhanced := correction.deenhanced(index)) is not None:
+            yield f"deenhanced_{name}", Map(correction.grid, values_of(deenhanced))
+
+
+def kinetic_maps(correction: Correction, analysis: Analysis) -> Maps:
     if not analysis.has_baseline:
         return
     grid, settings, timing = correction.grid, analysis.settings, analysis.timing
     mark, shown = name_mark(analysis.kinetics_unreliable), outside_chest(correction)
+    phases = PhaseReader(correction, timing.used)
     early = phases.kinetic(analysis.protocol, [0, timing.early], "after", analysis.noise)
-    yield f"percent_enhancement{mark}", grid.image(percent_enhancement(early) * shown)
+    yield f"percent_enhancement{mark}", Map(grid, _within(shown, percent_enhancement(early)))
     if timing.late is not None:
         signals = phases.kinetic(analysis.protocol, timing.trial_phases, "after", analysis.noise)
-        yield f"ser{mark}", grid.image(signal_enhancement_ratio(signals, settings.enhancement_percent) * shown)
+        yield f"ser{mark}", Map(grid, _within(shown, signal_enhancement_ratio(signals, settings.enhancement_percent)))
         signals = phases.kinetic(analysis.protocol, timing.phases, "after", analysis.noise)
-        yield f"curve_types{mark}", grid.image(curve_types(signals, settings) * shown)
+        yield f"curve_types{mark}", Map(grid, _within(shown, curve_types(signals, settings)))
     if timing.is_ultrafast:
         first = phases.kinetic(analysis.protocol, timing.phases[:2], "after", analysis.noise).cropped(())
         shown = shown & first.enhancing(settings.initial_percent)
@@ -67,17 +87,22 @@ def kinetic_maps(correction: Correction, analysis: Analysis, phases: PhaseReader
         for name, found in zip(KINETIC_MAPS[-2:], wash_in(signal, timing), strict=True):
             values = np.zeros(grid.shape, np.float32)
             values[shown] = np.nan_to_num(found)
-            yield name + name_mark(analysis.uses_unreliable(*frames)), grid.image(values)
+            yield name + name_mark(analysis.uses_unreliable(*frames)), Map(grid, values)
 
 
-def label_maps(correction: Correction, analysis: Analysis) -> Images:
+def _within(shown: np.ndarray, values: np.ndarray) -> np.ndarray:
+    values *= shown
+    return values
+
+
+def label_maps(correction: Correction, analysis: Analysis) -> Maps:
     if not analysis.has_baseline:
         return
     grid, mark = correction.grid, name_mark(analysis.kinetics_unreliable)
     labels = np.zeros(grid.shape, np.uint8)
     for region in analysis.regions:
         labels[region.voxels.box][region.voxels.mask] = region.rank
-    yield f"regions{mark}", grid.image(labels)
+    yield f"regions{mark}", Map(grid, labels)
     if analysis.tumour:
         counted = analysis.tumour.after.voxels
-        yield f"tumour{mark}", grid.image(counted.on(tuple(slice(0, count) for count in grid.shape)))
+        yield f"tumour{mark}", Map(grid, counted.on(tuple(slice(0, count) for count in grid.shape)))

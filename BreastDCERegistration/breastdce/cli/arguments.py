@@ -122,7 +122,7 @@ outputs = _together(
     ),
     click.option("--dicom-unreliable", is_flag=True, help="With --dicom, write unreliable phases too, marked as such."),
     identify,
-    click.option("--compress", is_flag=True, help="Write .nii.gz: about half the size, and slower."),
+    click.option("--compress", is_flag=True, help="Write the corrected phases as .nii.gz, in about half their size."),
     click.option(
         "--analysis/--no-analysis", "analyse", default=True, help="Write maps, tables and the report.  [default: on]"
     ),

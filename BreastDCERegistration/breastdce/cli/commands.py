@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from breastdce import __version__
+from breastdce._runtime.process import loading_for_one_job
 from breastdce.cli import arguments, pacs, terminal
 from breastdce.cli.head_start import forked_workers
 from breastdce.errors import BreastDCEError, worded
@@ -167,8 +168,9 @@ def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, send_to: str |
 
 def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) -> Exit:
     with terminal.progress_bar() as progress:
-        from breastdce.job import run_job
-        from breastdce.warmup import COMPILING, on_first_compile
+        with loading_for_one_job():
+            from breastdce.job import run_job
+            from breastdce.warmup import COMPILING, on_first_compile
 
         with on_first_compile(lambda: terminal.notice(COMPILING)):
             summary = run_job(source, out, options, overwrite=overwrite, progress=progress)
@@ -204,7 +206,8 @@ def measure(out: Path, inputs: tuple[Path, ...], series: str | None, drop: str |
         raise click.UsageError("--series and --drop choose phases of the input. Give --input too.")
     changes = arguments.setting_changes(given.pop("changes"))
     with terminal.progress_bar() as progress:
-        from breastdce import io, remeasuring
+        with loading_for_one_job():
+            from breastdce import io, remeasuring
 
         original = io.read_exam(inputs, series=series, drop=drop or (), fill_missing=True) if inputs else None
         places = arguments.in_lps(given)
@@ -225,7 +228,8 @@ def compare(earlier: Path, later: Path, out: Path, overwrite: bool) -> Exit:
     OUT gets tables/changes.csv, masks/, transforms/, report.html and summary.json.
     """
     with terminal.progress_bar() as progress:
-        from breastdce import comparing
+        with loading_for_one_job():
+            from breastdce import comparing
 
         summary = comparing.compare(earlier, later, out, overwrite=overwrite, progress=progress)
     terminal.show_comparison(summary, out)

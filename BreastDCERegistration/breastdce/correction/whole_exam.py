@@ -1,6 +1,7 @@
 """Correcting a whole exam: register each phase to the reference, judge the result, and resample once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce._runtime import limits
-from breastdce._runtime.threads import serial_blas
+from breastdce._runtime.threads import background
 from breastdce.anatomy.finder import find_anatomy
 from breastdce.anatomy.outline import carried, with_outline
 from breastdce.anatomy.region import Anatomy
@@ -72,9 +73,9 @@ def correct(
     check_memory(exam.phases, kept=store is None)
     store = [None] * count if store is None else store
     report(0, "Preparing the reference")
-    with serial_blas():
+    with background() as start:
         split = 0.05 + 0.95 * (count - 1) / (count - 1 + len(exam.companions))
-        corrector = _Corrector(exam, settings, region, outline)
+        corrector = _Corrector(exam, settings, region, outline, start)
         results = {}
         store[first], results[first] = corrector.reference()
         for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
@@ -82,7 +83,7 @@ def correct(
             for index in outwards:
                 done = len(results) - 1
                 part = report.part(0.05, split).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
-                store[index], results[index] = corrector.phase(_volume(exam, index), index, series, part)
+                store[index], results[index] = corrector.phase(exam, index, series, part)
         phases, anatomy = [results[index] for index in range(count)], corrector.anatomy
         edges, along = np.linspace(split, 1, len(exam.companions) + 1).tolist(), []
         for companion, span in zip(exam.companions, pairwise(edges), strict=True):
@@ -98,7 +99,15 @@ def correct(
 class _Corrector:
     """The reference phase, prepared once for all the others."""
 
-    def __init__(self, exam: Exam, settings: Settings, region: ImageLike | None, outline: ImageLike | None) -> None:
+    def __init__(
+        self,
+        exam: Exam,
+        settings: Settings,
+        region: ImageLike | None,
+        outline: ImageLike | None,
+        start: Callable[..., Future[Anatomy]],
+    ) -> None:
+        """`start` runs a job in the background."""
         fixed, other = (
             _volume(exam, settings.reference),
             _volume(exam, 0 if settings.reference else len(exam.phases) - 1),
@@ -110,26 +119,39 @@ class _Corrector:
         self._whole = pyramid_of(fixed, self._slicewise)
         mask = region_mask(region, fixed)
         self.steering = self._whole if mask is None else pyramid_of(fixed, self._slicewise, mask)
-        found = self._anatomy_of(exam)
-        self.anatomy = found if outline is None else with_outline(found, outline, fixed.grid)
-        self.steering.provide(find_anatomy, self.anatomy)
+        self._prepared: dict[int, Pyramid] = {}  # those that the anatomy needed, until their phase's turn
+        self._anatomy = self._anatomy_of(exam, start)
+        if outline is not None:
+            outlined = with_outline(self.anatomy, outline, fixed.grid)
+            self._anatomy = lambda: outlined
+        self.steering.provide(find_anatomy, self._anatomy)
         self._bias = estimate_bias(self._whole, self.anatomy.breasts) if compensating else None
 
-    def _anatomy_of(self, exam: Exam) -> Anatomy:
+    @property
+    def anatomy(self) -> Anatomy:
+        """The first registration gets under way while it is being found."""
+        return self._anatomy()
+
+    def _anatomy_of(self, exam: Exam, start: Callable[..., Future[Anatomy]]) -> Callable[[], Anatomy]:
         """It is always found in the first phase, so that the choice of reference does not change it."""
         last = len(exam.phases) - 1
         later = [self._pyramid(exam, index).level(MAP_VOXEL_MM) for index in sorted({1, (last + 1) // 2, last})]
         baseline = self._pyramid(exam, 0)
-        anatomy = find_anatomy(baseline, [Map(each.grid, each.values) for each in later], exam.laterality)
+        baseline.level(MAP_VOXEL_MM)  # now, or both threads would make it
+        finding = start(find_anatomy, baseline, [Map(each.grid, each.values) for each in later], exam.laterality)
         if baseline is self._whole:
-            return anatomy
-        return carried(anatomy, backward_motion(baseline, self._whole, self._settings, Progress()))
+            return finding.result
+        baseline.provide(find_anatomy, finding.result)
+        anatomy = carried(finding.result(), backward_motion(baseline, self._whole, self._settings, Progress()))
+        return lambda: anatomy
 
     def _pyramid(self, exam: Exam, index: int) -> Pyramid:
         if index == self._settings.reference:
             return self._whole
-        placed = _volume(exam, index).without(self._blank).onto(self._fixed.grid, f"Phase {index}")
-        return pyramid_of(placed, self._slicewise)
+        if index not in self._prepared:
+            placed = _volume(exam, index).without(self._blank).onto(self._fixed.grid, f"Phase {index}")
+            self._prepared[index] = pyramid_of(placed, self._slicewise)
+        return self._prepared[index]
 
     def reference(self) -> tuple[sitk.Image, PhaseResult]:
         fixed = self._fixed
@@ -137,11 +159,11 @@ class _Corrector:
         return fixed.image(fixed.valid), PhaseResult(SplineField.zero(fixed.grid), verdict, self._packed(fixed.valid))
 
     def phase(
-        self, acquired: Volume, index: int, series: SeriesRegistration, progress: Progress
+        self, exam: Exam, index: int, series: SeriesRegistration, progress: Progress
     ) -> tuple[sitk.Image, PhaseResult]:
         fixed, whole, is_later = self._fixed, self._whole, index > self._settings.reference
-        acquired = acquired.without(self._blank)
-        moving = pyramid_of(acquired.onto(fixed.grid, f"Phase {index}"), self._slicewise)
+        acquired, moving = _volume(exam, index).without(self._blank), self._pyramid(exam, index)
+        del self._prepared[index]
         # A phase is not given up on merely because its neighbour's motion was a poor start.
         for afresh in (False, True) if series.has_start else (True,):
             forward, backward = series.register(

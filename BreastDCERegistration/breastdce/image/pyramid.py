@@ -52,7 +52,7 @@ class Pyramid:
         self._air = air
         self.values, self.grid, self.valid, self.slicewise = values, grid, valid, slicewise
         self._levels: dict[tuple[float, bool], Level] = {}
-        self._derived: dict[Callable[..., Any], Any] = {}
+        self._derived: dict[Callable[..., Any], Callable[[], Any]] = {}
 
     def level(self, voxel_mm: float, *, soft: bool = False) -> Level:
         """The image with voxels of about `voxel_mm`; along an axis with larger voxels, as it is.
@@ -78,11 +78,15 @@ class Pyramid:
     def derived(self, make: Callable[[Pyramid], Derived]) -> Derived:
         """`make(self)`, worked out once."""
         if make not in self._derived:
-            self._derived[make] = make(self)
-        return self._derived[make]
+            made = make(self)
+            self._derived[make] = lambda: made
+        return self._derived[make]()
 
-    def provide(self, make: Callable[[Pyramid], Derived], better: Derived) -> None:
-        """Have `derived(make)` give what the caller has worked out from more than this image."""
+    def has_derived(self, make: Callable[[Pyramid], Any]) -> bool:
+        return make in self._derived
+
+    def provide(self, make: Callable[[Pyramid], Derived], better: Callable[[], Derived]) -> None:
+        """Have `derived(make)` give what the caller works out from more than this image."""
         self._derived[make] = better
 
     def _blur_mm(self, grid: Grid, soft: bool) -> np.ndarray:

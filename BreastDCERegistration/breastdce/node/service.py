@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from breastdce._runtime.paths import PathLike, user_path
+from breastdce._runtime.process import loading_for_one_job
 from breastdce.errors import BreastDCEError, SettingsError
 from breastdce.node.receiver import Caller, Receiver
 from breastdce.node.status import claim_status, write_status
@@ -212,6 +213,7 @@ class _Worker:
 
 
 def _handle(*arguments: Any) -> None:
-    from breastdce.node.handling import handle  # the node's own process never loads the engine
+    with loading_for_one_job():
+        from breastdce.node.handling import handle  # the node's own process never loads the engine
 
     handle(*arguments)

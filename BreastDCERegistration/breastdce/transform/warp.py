@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.image.grid import Grid
-from breastdce.image.interpolation import Interpolator
+from breastdce.image.interpolation import POLE_REACH, Interpolator
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Level
 from breastdce.transform.protocol import Transform
@@ -40,9 +40,11 @@ def warp(level: Level, motion: Transform | np.ndarray) -> tuple[np.ndarray, np.n
 
 def sample(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     """A 3D array read at scattered voxel indices `(3, ...)`. Beyond its border it keeps the border's values."""
-    return (
-        Interpolator(values).read(np.zeros((3, 4)), np.eye(3), index.reshape(3, 1, 1, -1))[0].reshape(index.shape[1:])
-    )
+    points, last = index.reshape(3, -1), np.array(values.shape) - 1
+    low = np.clip(points.min(1, initial=last.max()) - POLE_REACH, 0, last).astype(int)
+    near = values[tuple(map(slice, low, np.clip(points.max(1, initial=0) + POLE_REACH, low, last).astype(int) + 1))]
+    lattice = np.column_stack([np.zeros((3, 3)), -low])
+    return Interpolator(near).read(lattice, np.eye(3), points[:, None, None])[0].reshape(index.shape[1:])
 
 
 def resample(

@@ -1,10 +1,9 @@
 """NIfTI through nibabel, with the geometry that ITK makes of the header.
 
 ITK itself reads no NIfTI-2, turns NaN into 0, and says nothing when a file is truncated or the disk is full.
-nibabel is imported late, because Slicer's own process has none.
+nibabel and isal, a fast gzip, are imported late, because Slicer's own process has neither.
 """
 
-import gzip
 import math
 import tempfile
 from collections.abc import Collection, Iterator
@@ -40,10 +39,12 @@ _MOST_SPARE_BYTES = 1 << 22
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
+    from isal import igzip
+
     with damage_explained(), file.open() as stream:
         zipped = stream.read(2) == _GZIP_MAGIC  # browsers unzip downloads and keep the name
         stream.seek(0)
-        yield gzip.GzipFile(fileobj=stream) if zipped else stream
+        yield igzip.IGzipFile(fileobj=stream) if zipped else stream
 
 
 def read_header(file: File) -> VolumeFile:
@@ -107,9 +108,14 @@ def _grid(header: Any, bare: Any, size_ijk: list[int]) -> tuple[Grid, list[str]]
 
 def write_nifti(image: sitk.Image, path: PathLike) -> None:
     """Write a 3D scalar image. A name that ends in `.gz` is compressed."""
-    import nibabel
+    write_values(sitk.GetArrayViewFromImage(image), Grid.of(image), path)
 
-    grid, values, to_lps = Grid.of(image), sitk.GetArrayViewFromImage(image), np.eye(4)
+
+def write_values(values: np.ndarray, grid: Grid, path: PathLike) -> None:
+    import nibabel
+    from isal import igzip
+
+    values, to_lps = values.view(np.uint8) if values.dtype == bool else values, np.eye(4)
     to_lps[:3] = np.column_stack([(grid.axes_lps * grid.spacing_mm)[:, ::-1], grid.origin_lps])
     nifti: Any = nibabel.Nifti1Image(values.T, None, dtype=values.dtype)
     nifti.set_qform(_RAS_TO_LPS @ to_lps, "scanner")
@@ -117,5 +123,5 @@ def write_nifti(image: sitk.Image, path: PathLike) -> None:
     nifti.header.set_xyzt_units("mm", "sec")
     with Path(path).open("wb") as file:
         zipped = Path(path).suffix.lower() == ".gz"
-        with gzip.GzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as stream:
+        with igzip.IGzipFile("", "wb", 2, file, mtime=0) if zipped else nullcontext(file) as stream:
             nifti.to_stream(stream)

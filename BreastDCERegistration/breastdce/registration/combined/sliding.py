@@ -38,7 +38,7 @@ Fit = Callable[[SplineField | None, Map], SplineField]
 
 def with_sliding(smooth: SplineField, fixed: Pyramid, moving: Pyramid, fit: Fit) -> SplineField:
     """`smooth` itself, unless the wall has slid and two fields match the breast as well."""
-    if (fixed.slicewise and fixed.grid.shape[0] > 1) or not _spans_a_slide(smooth, fixed):
+    if (fixed.slicewise and fixed.grid.shape[0] > 1) or not _spans_a_slide(smooth, fixed, moving):
         return smooth
     contest, anatomy = _Contest(fixed, moving), fixed.derived(find_anatomy)
     grid = contest.grid
@@ -81,15 +81,15 @@ def _faces_sideways(share: np.ndarray, grid: Grid) -> np.ndarray:
     return sideways > SIDEWAYS * backwards
 
 
-def _spans_a_slide(field: SplineField, fixed: Pyramid) -> bool:
-    """The anatomy is not looked for unless there is shear somewhere."""
+def _spans_a_slide(field: SplineField, fixed: Pyramid, moving: Pyramid) -> bool:
+    """The anatomy is not looked for unless there is shear somewhere. For this rough test, either image's will do."""
     level = fixed.level(2 * MAP_VOXEL_MM)
     grid, jacobian = level.grid, field.jacobian(level.grid.positions_mm)
     strain = np.einsum("ca...,cb...->ab...", jacobian, jacobian) - np.eye(3, dtype=F32)[:, :, None, None, None]
     shear = np.sqrt((strain**2).sum((0, 1)) / 2)
     if np.mean(shear[level.values > 0.1 * np.percentile(level.values, 99)] > LEAST_SHEAR) < 0.01:
         return False
-    anatomy = fixed.derived(find_anatomy)
+    anatomy = (moving if moving.has_derived(find_anatomy) else fixed).derived(find_anatomy)
     behind, air = anatomy.mask([Part.CHEST_WALL, Part.INSIDE], grid), anatomy.mask([Part.AIR], grid)
     near = _near_surface(behind, grid) & ~air
     if anatomy.problem or not near.any() or not (rest := ~(behind | air | near)).any():

@@ -1,0 +1,29 @@
+"""Tuning a process that does one job and then ends. No library call may do this, since it lasts."""
+
+import atexit
+import ctypes
+import gc
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # of malloc.h
+LARGEST_REUSED_BYTES, MOST_KEPT_BYTES = 160 << 20, 1 << 30
+
+
+@contextmanager
+def loading_for_one_job() -> Iterator[None]:
+    """Have freed arrays reused, since fresh pages cost a sixth of a job. The block imports the engine."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in (
+            (M_ARENA_MAX, 1),
+            (M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES),
+            (M_TRIM_THRESHOLD, MOST_KEPT_BYTES),
+        ):
+            ctypes.CDLL(None).mallopt(option, value)
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
