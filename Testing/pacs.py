@@ -12,7 +12,7 @@ import pydicom
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from breastdce.node.studies import StudyFolder
-from breastdce.sending import without_delay
+from breastdce.sending import for_sending, without_delay
 
 LOOPBACK = "127.0.0.1"
 
@@ -72,7 +72,7 @@ def push(port, files, title="SCANNER", finish=True, **options):
     sender, data = AE(title), [each if isinstance(each, pydicom.Dataset) else pydicom.dcmread(each) for each in files]
     for context in {(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in data}:
         sender.add_requested_context(*context)
-    handlers = [(evt.EVT_CONN_OPEN, without_delay)]
+    handlers = [(evt.EVT_CONN_OPEN, for_sending)]
     link = sender.associate(LOOPBACK, port, ae_title="BREASTDCE", evt_handlers=handlers, **options)
     if not link.is_established:
         return None

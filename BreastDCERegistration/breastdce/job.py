@@ -39,6 +39,7 @@ from breastdce.progress import Progress, ProgressCallback
 Source: TypeAlias = Exam | PathLike | Sequence[PathLike]
 
 DEFAULTS = JobOptions()
+MANY_VOXELS = 100_000_000  # with more, memory is dearer than time
 LOOK_S = 0.2  # for a wish to cancel
 
 
@@ -173,7 +174,7 @@ def _write(
 def _write_analysis(
     correction: Correction, places: Places, staging: Path, options: JobOptions, progress: Progress, clock: Clock
 ) -> Analysis:
-    """The maps are written in the background. In a short series, the subtractions need not wait for the analysis."""
+    """The maps are written in the background. In a usual exam, the subtractions need not wait for the analysis."""
     later, is_over = range(1, len(correction.phases)), threading.Event()
     with background() as start, ExitStack() as undo:
         undo.callback(is_over.set)
@@ -181,11 +182,11 @@ def _write_analysis(
             start, partial(maps.write_maps, folder=staging, progress=Progress(lambda *_: not is_over.is_set()))
         )
         write(motion_maps(correction))
-        if is_short := len(later) <= MOST_SHOWN:
+        if is_small := len(later) <= MOST_SHOWN and correction.grid.voxel_count < MANY_VOXELS:
             write(subtractions(correction, later, later))
         with clock.timing("analysing"):
             found = places.analysis(correction, progress.part(0, 0.5))
-        if not is_short:
+        if not is_small:
             write(subtractions(correction, later, shown_phases(correction, found.timing)))
         writing = write(chain(kinetic_maps(correction, found), label_maps(correction, found)))
         with clock.timing("report"):

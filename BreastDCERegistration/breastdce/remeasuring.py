@@ -12,6 +12,7 @@ from breastdce.analysis.images import KINETIC_MAPS, LABEL_MAPS, kinetic_maps, la
 from breastdce.correction.result import Correction
 from breastdce.errors import SettingsError
 from breastdce.exam import Exam
+from breastdce.io.dicom_findings import renew_findings
 from breastdce.io.options import typed_times
 from breastdce.options import JobOptions, Mask, Point
 from breastdce.output import layout, maps, read_result, read_summary, writer
@@ -88,7 +89,11 @@ def measure(
                 names += KINETIC_MAPS
             maps.write_tables(correction, found, staging)
             step(0.8, "Writing the report")
-            report.write_report(correction, found, staging / layout.REPORT, identify=identify)
+            report.write_report(
+                correction, found, staging / layout.REPORT, identify=identify, thumbnail=staging / layout.THUMBNAIL
+            )
+            outdated = renew_findings(correction, found, folder / layout.DICOM, staging / layout.DICOM)
+        stale += [f"{layout.DICOM}/{path.name}/" for path in outdated]
         masks = (path.name.partition(".")[0] for path in folder.glob(f"{layout.MASKS}/*"))
         dropped = [f"{layout.MASKS}/{name}." for name in masks if name not in places.masks]
         stale += [f"{layout.TABLES}/", *(f"{layout.MAPS}/{name}" for name in names), *dropped]

@@ -62,6 +62,13 @@ def without_delay(event: Any) -> None:
     event.assoc.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
+def for_sending(event: Any) -> None:
+    """On a busy computer, pynetdicom's loop for requests can swallow an answer. We serve none, so it gets nothing."""
+    without_delay(event)
+    take = event.assoc.dimse.get_msg
+    event.assoc.dimse.get_msg = lambda block=False: take(block) if block else (None, None)
+
+
 def send(
     folder: PathLike, to: str | Destination, *, title: str = TITLE, progress: ProgressCallback | None = None
 ) -> int:
@@ -83,7 +90,7 @@ def send(
     tls = (to.tls.context(serving=False), to.host) if to.tls else None
     try:
         link = sender.associate(
-            to.host, to.port, ae_title=to.title, tls_args=tls, evt_handlers=[(evt.EVT_CONN_OPEN, without_delay)]
+            to.host, to.port, ae_title=to.title, tls_args=tls, evt_handlers=[(evt.EVT_CONN_OPEN, for_sending)]
         )
     except OSError as error:
         raise OutputError(f"{to} cannot be reached: {error.strerror}. Check its address.") from error

@@ -13,6 +13,7 @@ from breastdce.image.grid import Grid
 from breastdce.phantom import make_phantom
 from cohorts import save_3d, tiny, two_visits
 from dicom_studies import BIRTH_DATE, write_series
+from pacs import Archive
 
 pytestmark = pytest.mark.skipif(not os.environ.get("BREASTDCE_SLICER"), reason="BREASTDCE_SLICER names no Slicer")
 
@@ -70,6 +71,12 @@ def test_the_layout_keeps_still_while_the_user_aims(tmp_path, phantom_study):
 
 def test_a_saved_scene_reopens_without_the_patients_identity_and_still_exports(tmp_path, phantom_study):
     run(tmp_path, "scenarios.saved_scene", phantom_study[0], ["Phantom^P1", BIRTH_DATE])
+
+
+def test_the_result_is_sent_to_an_archive(tmp_path, phantom_study):
+    with Archive() as archive:
+        run(tmp_path, "scenarios.sending", phantom_study[0], archive.address)
+    assert {"MoCo-DCE lesions", "MoCo-DCE report"} < set(archive.series())
 
 
 def test_the_self_test_passes_and_every_view_of_its_result_is_drawn(tmp_path):

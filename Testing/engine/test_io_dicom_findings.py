@@ -1,6 +1,7 @@
 """The overlay, the lesions, their figures and the report, as DICOM."""
 
 import csv
+import shutil
 import subprocess
 
 import highdicom as hd
@@ -8,7 +9,7 @@ import numpy as np
 import pydicom
 import pytest
 
-from breastdce import JobOptions, run_job
+from breastdce import JobOptions, measure, run_job
 from breastdce.io.dicom.write.lesions import MEASURES
 from cohorts import visit
 from dicom_studies import write_exam
@@ -71,3 +72,16 @@ def test_the_overlay_is_red_on_a_lesion_that_washes_out(out, phantom):
     depth, *place = np.round(phantom.grid.lps_to_index(phantom.lesions[0].centre_lps)).astype(int)
     red, green, blue = pydicom.dcmread(files(out, "curve_types")[depth]).pixel_array[*place]
     assert red > 200 and green == blue < 80
+
+
+def test_measuring_again_renews_them(out, phantom, tmp_path):
+    shutil.copytree(out, again := tmp_path / "again")
+    corners = [np.add(phantom.lesions[0].centre_lps, side) for side in (-20, 0)]
+    measure(again, omit_box_lps=corners)
+    (report,), (earlier,) = files(again, "measurements"), files(out, "measurements")
+    group = hd.sr.srread(report).content.get_volumetric_roi_measurement_groups()[0]
+    told_ml = group.get_measurements(name=MEASURES["tumour_volume_ml"][0])[0].value
+    assert told_ml == float(regions(again)[0]["tumour_volume_ml"]) < float(regions(out)[0]["tumour_volume_ml"])
+    new, old = pydicom.dcmread(report), pydicom.dcmread(earlier)
+    assert new.StudyInstanceUID == old.StudyInstanceUID and new.SeriesNumber > old.SeriesNumber
+    assert len(list(again.glob("dicom/*/*"))) == len(list(out.glob("dicom/*/*")))

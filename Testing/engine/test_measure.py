@@ -94,7 +94,7 @@ def test_earlier_places_and_settings_stay_until_they_are_dropped(phantom, out):
 
 
 def test_a_phase_that_the_folder_lacks_has_no_figures_before_correction(phantom, out):
-    (out / "maps" / "subtraction_phase_02_before.nii").unlink()
+    (out / "maps" / "subtraction_phase_02_before.nii.gz").unlink()
     summary = breastdce.measure(out)
     assert summary["analysis"]["tumour_volume"]["before"]["volume_ml"] is None and "--input" in summary["notes"][-1]
     assert breastdce.measure(out, original=phantom.exam)["analysis"]["tumour_volume"]["before"]["volume_ml"] > 1

@@ -1,22 +1,25 @@
 """An analysis as images."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import SimpleITK as sitk
 
 from breastdce import views
+from breastdce._runtime.threads import slabs
 from breastdce.analysis.findings import Analysis
-from breastdce.analysis.kinetics import curve_types, percent_enhancement, signal_enhancement_ratio
+from breastdce.analysis.kinetics import Signals, curve_types, percent_enhancement, signal_enhancement_ratio
 from breastdce.analysis.phases import WHENS, PhaseReader, outside_chest, shown_phases, values_of
 from breastdce.analysis.wash_in import wash_in
 from breastdce.correction.result import Correction
 from breastdce.correction.verdict import name_mark, phase_name
-from breastdce.image.map import Map
+from breastdce.image.grid import Grid
 from breastdce.image.neighbours import nearest
 
-Maps = Iterator[tuple[str, Map]]
+Maps = Iterator[tuple[str, Grid, Iterable[np.ndarray]]]
+"""The name, the grid and the slices of each, which may be made only as they are read."""
 
 KINETIC_MAPS = ("percent_enhancement", "ser", "curve_types", "time_to_enhancement", "max_slope")
 LABEL_MAPS = ("regions", "tumour")
@@ -26,26 +29,26 @@ def maps(correction: Correction, analysis: Analysis) -> Iterator[tuple[str, sitk
     """Each map of a `correction` and its `analysis`, made in turn. A name ends in _UNRELIABLE if the map is."""
     shown = shown_phases(correction, analysis.timing)
     every = subtractions(correction, shown, shown), kinetic_maps(correction, analysis), label_maps(correction, analysis)
-    return ((name, each.image()) for name, each in chain(*every))
+    return ((name, grid.image(np.stack([*slices]))) for name, grid, slices in chain(*every))
 
 
 def subtractions(correction: Correction, later: Iterable[int], shown: Collection[int]) -> Maps:
     """The anatomy, and each `later` phase after correction. Those `shown` also before it, and with projections."""
     grid, labels, phases = correction.grid, correction.anatomy.labels, PhaseReader(correction, keep=[0])
-    yield "anatomy", Map(grid, nearest(labels.values, labels.grid, grid))
+    yield "anatomy", grid, nearest(labels.values, labels.grid, grid)
     for index in later:
         for when in WHENS if index in shown else WHENS[1:]:
             pair, is_doubted = phases.signals([0, index], when), when == "after" and _is_unreliable(correction, index)
             end = phase_name(index, len(correction.phases), f"_{when}", unreliable=is_doubted)
-            yield f"subtraction_{end}", Map(grid, views.subtraction(pair.pre, pair.early, pair.valid))
+            yield f"subtraction_{end}", grid, views.subtraction(pair.pre, pair.early, pair.valid)
             if pair.valid is not None:
-                yield f"no_data_{end}", Map(grid, ~pair.valid)
+                yield f"no_data_{end}", grid, ~pair.valid
             flats = phases.projections(pair, views.telling_views(grid)) if index in shown else {}
             for (view, side), flat in flats.items():
                 name = "_".join(filter(None, ["mip", view, side, end]))
-                yield name, Map(flat.grid, flat.values)
+                yield name, flat.grid, flat.values
                 if flat.no_data.any():
-                    yield f"no_data_{name}", Map(flat.grid, flat.no_data)
+                    yield f"no_data_{name}", flat.grid, flat.no_data
 
 
 def _is_unreliable(correction: Correction, index: int) -> bool:
@@ -57,13 +60,13 @@ def motion_maps(correction: Correction) -> Maps:
     for index, phase in enumerate(correction.phases):
         name = phase_name(index, len(correction.phases), unreliable=phase.verdict.kind == "unreliable")
         if phase.consistency is not None:
-            error_mm = phase.consistency.error_mm
-            yield f"consistency_{name}", Map(error_mm.grid, error_mm.values.copy())
-            yield f"volume_change_{name}", phase.volume_change_percent()
+            error_mm, change = phase.consistency.error_mm, phase.volume_change_percent()
+            yield f"consistency_{name}", error_mm.grid, error_mm.values
+            yield f"volume_change_{name}", change.grid, change.values
         if phase.enhancement is not None:
-            yield f"enhancement_{name}", phase.enhancement
+            yield f"enhancement_{name}", phase.enhancement.grid, phase.enhancement.values
         if (deenhanced := correction.deenhanced(index)) is not None:
-            yield f"deenhanced_{name}", Map(correction.grid, values_of(deenhanced))
+            yield f"deenhanced_{name}", correction.grid, values_of(deenhanced)
 
 
 def kinetic_maps(correction: Correction, analysis: Analysis) -> Maps:
@@ -72,27 +75,26 @@ def kinetic_maps(correction: Correction, analysis: Analysis) -> Maps:
     grid, settings, timing = correction.grid, analysis.settings, analysis.timing
     mark, shown = name_mark(analysis.kinetics_unreliable), outside_chest(correction)
     phases = PhaseReader(correction, timing.used)
-    early = phases.kinetic(analysis.protocol, [0, timing.early], "after", analysis.noise)
-    yield f"percent_enhancement{mark}", Map(grid, _within(shown, percent_enhancement(early)))
+
+    def slices(compute: Callable[[Signals], np.ndarray], indices: Sequence[int]) -> Iterator[np.ndarray]:
+        for slab in slabs(grid.shape[0], grid.voxel_count // grid.shape[0]):
+            signals = phases.kinetic(analysis.protocol, indices, "after", analysis.noise, (slab,))
+            yield from compute(signals) * shown[slab] + 0  # and so no -0.0, whose scatter would not compress
+
+    yield f"percent_enhancement{mark}", grid, slices(percent_enhancement, [0, timing.early])
     if timing.late is not None:
-        signals = phases.kinetic(analysis.protocol, timing.trial_phases, "after", analysis.noise)
-        yield f"ser{mark}", Map(grid, _within(shown, signal_enhancement_ratio(signals, settings.enhancement_percent)))
-        signals = phases.kinetic(analysis.protocol, timing.phases, "after", analysis.noise)
-        yield f"curve_types{mark}", Map(grid, _within(shown, curve_types(signals, settings)))
+        ser = partial(signal_enhancement_ratio, least_percent=settings.enhancement_percent)
+        yield f"ser{mark}", grid, slices(ser, timing.trial_phases)
+        yield f"curve_types{mark}", grid, slices(partial(curve_types, settings=settings), timing.phases)
     if timing.is_ultrafast:
         first = phases.kinetic(analysis.protocol, timing.phases[:2], "after", analysis.noise).cropped(())
-        shown = shown & first.enhancing(settings.initial_percent)
+        rising = shown & first.enhancing(settings.initial_percent)
         frames = range(timing.phases[1] + 1)
-        signal = np.array([phases.get(n, "after")[0][shown] / np.float32(analysis.protocol.gain(n)) for n in frames])
+        signal = np.array([phases.get(n, "after")[0][rising] / np.float32(analysis.protocol.gain(n)) for n in frames])
         for name, found in zip(KINETIC_MAPS[-2:], wash_in(signal, timing), strict=True):
             values = np.zeros(grid.shape, np.float32)
-            values[shown] = np.nan_to_num(found)
-            yield name + name_mark(analysis.uses_unreliable(*frames)), Map(grid, values)
-
-
-def _within(shown: np.ndarray, values: np.ndarray) -> np.ndarray:
-    values *= shown
-    return values
+            values[rising] = np.nan_to_num(found)
+            yield name + name_mark(analysis.uses_unreliable(*frames)), grid, values
 
 
 def label_maps(correction: Correction, analysis: Analysis) -> Maps:
@@ -102,7 +104,7 @@ def label_maps(correction: Correction, analysis: Analysis) -> Maps:
     labels = np.zeros(grid.shape, np.uint8)
     for region in analysis.regions:
         labels[region.voxels.box][region.voxels.mask] = region.rank
-    yield f"regions{mark}", Map(grid, labels)
+    yield f"regions{mark}", grid, labels
     if analysis.tumour:
         counted = analysis.tumour.after.voxels
-        yield f"tumour{mark}", Map(grid, counted.on(tuple(slice(0, count) for count in grid.shape)))
+        yield f"tumour{mark}", grid, counted.on(tuple(slice(0, count) for count in grid.shape))

@@ -11,8 +11,12 @@ from breastdce.correction.result import Correction
 from breastdce.image.grid import Grid
 from breastdce.io.dicom.read.frames import quietly
 from breastdce.io.dicom.read.kinds import OUR_PREFIX
+from breastdce.io.dicom.read.sources import dicom_source, tags_of
+from breastdce.io.dicom.study import scan
 from breastdce.io.dicom.write.captures import write_captures
-from breastdce.io.dicom.write.derived import Uids
+from breastdce.io.dicom.write.derived import Uids, uids_from
+from breastdce.io.files import File
+from breastdce.progress import Progress
 from breastdce.report import sheets
 
 
@@ -22,6 +26,24 @@ class WrittenSeries:
     description: str
     series_number: int
     file_count: int
+
+
+FINDINGS = ("curve_types", "lesions", "measurements", "report")  # how their folders' names end
+
+
+def renew_findings(correction: Correction, analysis: Analysis, export: Path, folder: Path) -> list[Path]:
+    """Write them anew into `folder`, for the images in an `export`. Returns the folders that they replace."""
+    numbered = {int(path.name.partition("_")[0]): path for path in export.glob("[0-9]*[0-9]_*") if any(path.iterdir())}
+    if not (images := [numbered[number] for number in sorted(numbered) if "_ph" in numbered[number].name]):
+        return []
+    slices = sorted(images[0].glob("*.dcm"))
+    with quietly():
+        (tags,) = tags_of(scan([File(str(slices[0]))], Progress())[0])
+        header = dicom_source(tags, [], 0).header
+    folder.mkdir()
+    has_unreliable = any("UNRELIABLE" in path.name for path in images)
+    FindingsWriter(correction, header, max(numbered), folder, uids_from("")).write(analysis, slices, has_unreliable)
+    return [path for path in numbered.values() if path.name.endswith(FINDINGS)]
 
 
 class FindingsWriter:

@@ -9,25 +9,24 @@ import SimpleITK as sitk
 from breastdce.analysis import Analysis, tables
 from breastdce.analysis.images import Maps
 from breastdce.correction.result import Correction
-from breastdce.io.volumes.nifti import write_nifti, write_values
+from breastdce.io.volumes.nifti import write_nifti, write_slices
 from breastdce.output import layout
 from breastdce.progress import Progress
 from breastdce.tables import write_csv
 
 # Further digits are noise, and would be most of the file. Rounded down, a value passes a threshold as it did before.
-STEPS = {"percent_enhancement": 2**-2, "volume_change": 2**-6, "consistency": 2**-8}
+STEPS = {"percent_enhancement": 2**-4, "volume_change": 2**-6, "consistency": 2**-8}
 
 
 def write_maps(maps: Maps, folder: Path, progress: Progress) -> None:
-    """One at a time, so that memory does not grow with the number of phases. Their values are used up."""
+    """One at a time, so that memory does not grow with the number of phases."""
     (folder / layout.MAPS).mkdir(exist_ok=True)
-    for name, each in maps:
+    for name, grid, slices in maps:
         progress(0)
-        for step in (step for start, step in STEPS.items() if name.startswith(start)):
-            for plane in each.values:
-                np.multiply(np.floor(plane / step), step, out=plane)
-        write_values(each.values, each.grid, folder / layout.MAPS / f"{name}.nii.gz")
-        del each
+        step = next((step for start, step in STEPS.items() if name.startswith(start)), None)
+        rounded = (np.floor(each / step) * step if step else each for each in slices)
+        write_slices(rounded, grid, folder / layout.MAPS / f"{name}.nii.gz")
+        del slices
 
 
 def write_masks(images: Iterable[tuple[str, sitk.Image]], folder: Path) -> None:

@@ -198,6 +198,17 @@ def saved_scene(study, secrets):
     assert headers and all([str(each.PatientName), each.PatientBirthDate] == secrets for each in headers)
 
 
+def sending(study, address):
+    panel, _ = corrected(study)
+    user.expand(panel.ui.exportSection)
+    for typed, said in (("nowhere", "TITLE@HOST:PORT"), (address, "Sent to")):
+        panel.ui.destinationEdit.text = typed
+        user.click(panel.ui.sendButton)
+        user.settle(panel)
+        assert said in panel.ui.exportLabel.text, panel.ui.exportLabel.text
+    screen.assert_tidy(panel)
+
+
 def self_test():
     panel = user.open_panel()
     slicer.selfTests[user.MODULE]()

@@ -208,7 +208,8 @@ def test_loaded_dicom_goes_back_out_as_dicom_of_the_same_study(logic, tmp_path):
     assert outputs.correction.exam.times_s == [0, 90, 450]
     logic.export(outputs, "dicom", tmp_path / "out")
     written = [pydicom.dcmread(path) for path in (tmp_path / "out").rglob("*.dcm")]
-    sources = {item.ReferencedSOPInstanceUID for data in written for item in data.SourceImageSequence}
+    sources = {item.ReferencedSOPInstanceUID for data in written for item in data.get("SourceImageSequence", ())}
+    assert {data.Modality for data in written} >= {"MR", "SEG", "SR"}
     assert {data.PatientID for data in written} == {"P1"}
     assert sources >= set(early.GetAttribute("DICOM.instanceUIDs").split())
     with pytest.raises(BreastDCEError, match="exists already"):

@@ -6,8 +6,9 @@ nibabel and isal, a fast gzip, are imported late, because Slicer's own process h
 
 import math
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -108,20 +109,23 @@ def _grid(header: Any, bare: Any, size_ijk: list[int]) -> tuple[Grid, list[str]]
 
 def write_nifti(image: sitk.Image, path: PathLike) -> None:
     """Write a 3D scalar image. A name that ends in `.gz` is compressed."""
-    write_values(sitk.GetArrayViewFromImage(image), Grid.of(image), path)
+    write_slices(sitk.GetArrayViewFromImage(image), Grid.of(image), path)
 
 
-def write_values(values: np.ndarray, grid: Grid, path: PathLike) -> None:
+def write_slices(slices: Iterable[np.ndarray], grid: Grid, path: PathLike) -> None:
     import nibabel
     from isal import igzip
 
-    values, to_lps = values.view(np.uint8) if values.dtype == bool else values, np.eye(4)
+    first, to_lps, header = next(rest := iter(slices)), np.eye(4), nibabel.Nifti1Header()
     to_lps[:3] = np.column_stack([(grid.axes_lps * grid.spacing_mm)[:, ::-1], grid.origin_lps])
-    nifti: Any = nibabel.Nifti1Image(values.T, None, dtype=values.dtype)
-    nifti.set_qform(_RAS_TO_LPS @ to_lps, "scanner")
-    nifti.set_sform(_RAS_TO_LPS @ to_lps, "scanner")
-    nifti.header.set_xyzt_units("mm", "sec")
+    header.set_data_shape(grid.shape[::-1])
+    header.set_data_dtype(np.uint8 if first.dtype == bool else first.dtype)
+    header.set_qform(_RAS_TO_LPS @ to_lps, "scanner")
+    header.set_sform(_RAS_TO_LPS @ to_lps, "scanner")
+    header.set_xyzt_units("mm", "sec")
     with Path(path).open("wb") as file:
         zipped = Path(path).suffix.lower() == ".gz"
         with igzip.IGzipFile("", "wb", 2, file, mtime=0) if zipped else nullcontext(file) as stream:
-            nifti.to_stream(stream)
+            header.write_to(stream)
+            for values in chain([first], rest):
+                stream.write(np.ascontiguousarray(values).view(np.uint8).data)

@@ -130,6 +130,7 @@ def _save(
         made.pop(keyword, None)
     for element in of_study(header):
         made.add(element)
-    made.update(of_our_series(number, description, uids))
+    for keyword, value in of_our_series(number, description, uids).items():
+        setattr(made, keyword, value)
     folder.mkdir()
     made.save_as(folder / "0001.dcm", enforce_file_format=True)
