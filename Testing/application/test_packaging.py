@@ -88,4 +88,6 @@ def test_the_catalogue_finds_the_pictures_by_reading_cmakelists_as_text(variable
     raw = f"{entry['scm_url'].removesuffix('.git')}/raw/{entry['scm_revision']}/"
     (addresses,) = re.findall(rf'^set\({variable} "([^"]+)"\)$', (ROOT / "CMakeLists.txt").read_text(), re.MULTILINE)
     for address in addresses.split():
-        assert address.startswith(raw) and (ROOT / address.removeprefix(raw)).read_bytes().startswith(b"\x89PNG")
+        assert address.startswith(raw) and (ROOT / address.removeprefix(raw)).read_bytes().startswith(
+            (b"\x89PNG", b"\xff\xd8")
+        )

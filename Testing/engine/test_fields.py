@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from breastdce._runtime.threads import in_parallel
+from breastdce._runtime.threads import background, in_parallel
 from breastdce.image.grid import Grid
 from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import along_axes, gaussian_matrix
@@ -152,3 +152,22 @@ def test_threads_keep_the_order_and_pass_on_a_failure(monkeypatch):
     assert in_parallel(lambda n: sum(in_parallel(abs, range(n))), range(40)) == [n * (n - 1) // 2 for n in range(40)]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda n: 1 / (n - 17), range(40))
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_background_jobs_run_in_turn_and_their_failure_is_not_lost(monkeypatch, threads):
+    monkeypatch.setenv("BREASTDCE_THREADS", threads)
+    done = []
+    with pytest.raises(ZeroDivisionError), background() as start:
+        for number in range(5):
+            start(done.append, number)
+        start(divmod, 1, 0)
+    assert done == [0, 1, 2, 3, 4]
+
+
+@given(seeds)
+def test_a_few_points_are_sampled_as_in_the_whole_image(seed):
+    rng = np.random.default_rng(seed)
+    values, index = rng.random((50, 60, 70), np.float32), rng.uniform(-5, 75, (3, 1)) + rng.uniform(0, 4, (3, 9))
+    whole = ndimage.map_coordinates(values, index.clip(0, np.subtract(values.shape, 1)[:, None]), mode="mirror")
+    assert_allclose(sample(values, index.astype(np.float32)), whole, atol=1e-4)

@@ -220,7 +220,7 @@ def test_a_cancelled_job_leaves_nothing(tmp_path, at):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("room_bytes", [50_000, 150_000])
+@pytest.mark.parametrize("room_bytes", [50_000, 120_000])
 def test_a_disk_that_fills_up_keeps_the_earlier_results(tmp_path, room_bytes):
     resource = pytest.importorskip("resource")
     run_job(tiny().exam, tmp_path, BARE)

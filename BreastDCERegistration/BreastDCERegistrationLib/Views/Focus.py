@@ -100,6 +100,7 @@ def _sortOverlays(leaving: Any, key: Hashable, exams: Sequence[LoadedExam]) -> N
 
     One that stands under no study belongs to the result that it was last drawn over.
     """
+    makers = {node: run.node for run in Outputs.inScene() for node in run.nodes()}
     for display in (
         each for kind in OVERLAY_KINDS for each in slicer.util.getNodesByClass(f"vtkMRML{kind}DisplayNode")
     ):
@@ -109,7 +110,7 @@ def _sortOverlays(leaving: Any, key: Hashable, exams: Sequence[LoadedExam]) -> N
         if leaving and display.GetVisibility() and node.GetID() in _seen:
             display.SetNodeReferenceID(DRAWN_OVER, leaving.GetID())
         run = display.GetNodeReference(DRAWN_OVER)
-        owner = Exams.keyOf(node, exams) or (run and Exams.keyOf(run, exams))
+        owner = Exams.keyOf(makers.get(node, node), exams) or (run and Exams.keyOf(run, exams))
         if owner and owner != key and display.GetVisibility():
             display.SetVisibility(False)
             display.SetAttribute(PUT_AWAY, "1")

@@ -60,7 +60,8 @@ class Locator:
         if (edge := self._edge(part)) is None:
             return None
         halves_mm = (self._grid.spacing_mm.min() + self._anatomy.labels.grid.spacing_mm.min()) / 2
-        return max(float(edge.query(points_lps)[0].min() - halves_mm), 0.0)
+        at_most_mm = edge.query(points_lps[:: len(points_lps) // 20 + 1])[0].min() + 1e-6  # it prunes the search
+        return max(float(edge.query(points_lps, distance_upper_bound=at_most_mm)[0].min() - halves_mm), 0.0)
 
     def _edge_of(self, part: str) -> KDTree | None:
         labels = self._anatomy.labels

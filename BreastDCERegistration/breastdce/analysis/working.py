@@ -15,7 +15,7 @@ from breastdce.image.pyramid import BASE_MM, Pyramid
 from breastdce.image.separable import blurred
 
 GLAND_RANGE = (0.6, 1.5)  # `signal` is held within this of the gland's, since a ratio in dark fat means little
-DEPTH_BLUR_MM = 4.5
+DEPTH_BLUR_MM, AIR_SHARES = 4.5, (1e-3, 0.9)
 MOST_UPTAKE = 1.2  # gland that enhances more is listed as a region
 SUSPECT_RISE = 0.5  # tissue that rises by this much, and no further, is vessel or lesion
 
@@ -48,7 +48,10 @@ class Working:
     def _depth_mm(self) -> np.ndarray:
         """Below the skin, up to about 15 mm. Blurring a smooth edge is far quicker than a distance transform."""
         air = blurred(self.labels == Part.AIR, self.grid, DEPTH_BLUR_MM)
-        return np.asarray(0.75 - DEPTH_BLUR_MM * special.ndtri(air.clip(1e-3, 0.9)), np.float32)
+        is_near, sigmas = (air > AIR_SHARES[0]) & (air < AIR_SHARES[1]), special.ndtri(np.float32(AIR_SHARES))
+        sigmas = np.where(air <= AIR_SHARES[0], *sigmas)
+        sigmas[is_near] = special.ndtri(air[is_near])
+        return np.asarray(0.75 - DEPTH_BLUR_MM * sigmas, np.float32)
 
     def _find_background(self, has_sides: bool) -> None:
         grid, pre, early = self.grid, self.pre, self.posts[0]

@@ -68,7 +68,7 @@ def drawbacks(
         "it has only two phases": phase_count < WHOLE_EXAM_PHASES,
         "it is a 2D sequence": protocol.dimensions == "2D",
         "it is not the Dixon water image": _DIXON_ORDER.get(kind.dixon, 0),
-        "it is ultrafast": bool(times_s and np.median(np.diff(times_s)) < ULTRAFAST_STEP_S),
+        "it is ultrafast": bool(times_s and len(times_s) > 1 and np.median(np.diff(times_s)) < ULTRAFAST_STEP_S),
         "the scanner has already registered it": "MOCO" in kind.tokens,
         "it is the unfiltered copy": "ORIG" in kind.tokens,
         "it is a derived copy": "DERIVED" in kind.tokens and not kind.dixon,

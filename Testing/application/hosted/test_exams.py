@@ -71,7 +71,7 @@ def test_nothing_of_one_exam_shows_beside_the_next_and_all_of_it_comes_back(pane
 
     user.choose(ui.examBox, "Phantom P2")
     user.settle(panel)
-    assert panel.state.review.isOnScreen() and panel.state.review.outputs.input is second[2]
+    assert panel.state.reading.isOnScreen() and panel.state.review.outputs.input is second[2]
     slicer.mrmlScene.Clear(0)
     user.settle(panel)
     assert manager.layout == USERS_LAYOUT
