@@ -44,7 +44,10 @@ def as_flag(option: str, value: object) -> str:
 
 def typed_numbers(text: str) -> list[float]:
     """As people type or paste coordinates. Raises `ValueError` for anything else."""
-    return [float(part) for part in re.findall(r"[^\s,;()\[\]]+", text.replace("\N{MINUS SIGN}", "-"))]
+    words = re.findall(r"[^\s;()\[\]]+", text.replace("\N{MINUS SIGN}", "-"))
+    if len(words) % 3 == 0 and all(re.fullmatch(r"[-+]?\d+(,\d+)?,?", word) for word in words):
+        words = [re.sub(r",(?=\d)", ".", word) for word in words]  # with decimal commas
+    return [float(part) for word in words for part in word.split(",") if part]
 
 
 def series_and_paths(also: Sequence[Also] | Also) -> tuple[list[str], list[Path]]:

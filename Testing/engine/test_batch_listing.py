@@ -138,3 +138,10 @@ def test_an_exams_folder_has_a_name_that_the_locale_can_spell(monkeypatch):
     monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
     first, second = (Entry(name, ()).folder_name for name in ("Zoë", "Zoé"))
     assert first.startswith("Zo-") and first.isascii() and first != second
+
+
+@pytest.mark.parametrize("box", ["-1.5,2,3,4,5,6.25", "(-1.5, 2, 3) (4, 5, 6.25)", "-1,5; 2,0; 3,0; 4,0; 5,0; 6,25"])
+def test_a_box_is_read_as_it_is_typed(home, box):
+    (home / "own.csv").write_text(f'path,Tumor box\nsite/a,"{box}"\n')
+    corners = read_list(home / "own.csv")[0].options(JobOptions()).tumour_box_lps
+    assert [list(corner) for corner in corners] == [[-1.5, 2, 3], [4, 5, 6.25]]

@@ -100,11 +100,12 @@ class Correction:
         """A phase with its motion left in, but on the reference's grid and with 0 for voxels that are not numbers."""
         image = self.original.phases[index]
         values = sitk.GetArrayViewFromImage(image)
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            image = Grid.of(image).image(np.nan_to_num(values, posinf=0, neginf=0))
-        if Grid.of(image).matches(self.grid):
-            return self.grid.place(sitk.Image(image)) if image.GetOrigin() != tuple(self.grid.origin_lps) else image
-        return sitk.Resample(image, self.exam.phases[index], interpolator=sitk.sitkLinear)
+        if is_masked := values.dtype.kind == "f" and not np.isfinite(values).all():
+            values = np.nan_to_num(values, posinf=0, neginf=0)
+        # ITK is given copies. While it shares an image, another thread's look at that image can move its voxels.
+        if not Grid.of(image).matches(self.grid):
+            return sitk.Resample(Grid.of(image).image(values), self.exam.phases[index], interpolator=sitk.sitkLinear)
+        return self.grid.image(values) if is_masked or image.GetOrigin() != tuple(self.grid.origin_lps) else image
 
     def acquired_valid(self, index: int) -> np.ndarray | None:
         """Which voxels of `acquired(index)` hold data, or None if all do."""
