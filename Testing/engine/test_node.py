@@ -95,7 +95,11 @@ def test_half_a_study_fails_aloud_and_the_rest_is_waited_for(tmp_path, study):
         with Archive(port) as archive:
             until(lambda: states(tmp_path)[0].status == "failed")
             assert archive.series() == ["MoCo-DCE FAILED"]
-            push(node, study.phases[2])
+            handled = states(tmp_path)[0].handled
+            push(node, study.phases[2][:-1])  # this says nothing of what the broken transfer had yet to bring
+            until(lambda: states(tmp_path)[0].handled != handled)
+            assert "broke off" in states(tmp_path)[0].message and len(archive.stored) == 1
+            push(node, [study.phases[1][-1], *study.phases[2]])
             until(lambda: is_tidy(tmp_path))
             assert archive.series() == sorted([*study.series, "MoCo-DCE FAILED"])
 
@@ -131,7 +135,7 @@ def test_a_full_disk_is_not_acknowledged_and_no_uid_is_a_path(tmp_path, study, m
         assert push(node, study.files[:1]) == [receiver.NO_ROOM]
     (kept,) = tmp_path.rglob("*.dcm")
     assert kept.parents[2] == tmp_path / "node/studies" and pydicom.dcmread(kept).PixelData == image.PixelData
-    assert len(list(tmp_path.glob("node/studies/*/unfinished"))) == 1
+    assert len(list(tmp_path.glob("node/studies/*/unfinished-*"))) == 1
 
 
 def test_nobody_gets_in_unasked(tmp_path, study):

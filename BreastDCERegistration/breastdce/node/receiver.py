@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from pydicom.filereader import read_dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian
@@ -30,7 +31,7 @@ LEAST_FREE_BYTES = limits.GB // 2
 LARGEST_PDU_BYTES = 1 << 20
 STORED, NO_ROOM, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
 VERIFICATION = "1.2.840.10008.1.1"
-STUDY_UID_TAG = 0x0020000D
+SERIES_UID_TAG = 0x0020000E
 NOT_RECOGNISED = 0x01, 0x01, 0x03  # rejected for good, by the service, for the caller's title
 
 log = logging.getLogger("breastdce.node")
@@ -61,7 +62,8 @@ class Caller:
 class _Transfer:
     """One association."""
 
-    studies: set[StudyFolder] = field(default_factory=set)
+    studies: dict[StudyFolder, str] = field(default_factory=dict)  # each with the series that came last
+    mark: str = field(default_factory=lambda: f"{UNFINISHED}-{uuid4().hex}")  # its file in each, which names that
     has_lost: bool = False  # an image was refused
     pending_bytes: int = 0
 
@@ -132,27 +134,31 @@ class Receiver:
             header = _start_of(event)
             kind, description = header.get("ImageType") or (), str(header.get("SeriesDescription", ""))
             study_uid, instance_uid = str(header.get("StudyInstanceUID") or ""), event.request.AffectedSOPInstanceUID
+            series = name_for(str(header.get("SeriesInstanceUID")))
         if OUR_TOKEN in kind or description.startswith(OUR_PREFIX):
             status = STORED  # our own results, coming back
         elif not study_uid or not instance_uid:
             status = NOT_UNDERSTOOD
         else:
             status = self._keep(
-                StudyFolder(self._out / STUDIES / name_for(study_uid)), name_for(instance_uid), event, transfer
+                StudyFolder(self._out / STUDIES / name_for(study_uid)), series, name_for(instance_uid), event, transfer
             )
         transfer.has_lost = had_lost or status != STORED
         return status
 
-    def _keep(self, study: StudyFolder, name: str, event: Any, transfer: _Transfer) -> int:
+    def _keep(self, study: StudyFolder, series: str, name: str, event: Any, transfer: _Transfer) -> int:
         try:
             with self.lock:
                 self.arrivals[study] = time.monotonic()
                 if study not in transfer.studies:
                     (study.path / RECEIVED).mkdir(parents=True, exist_ok=True)
-                    write_safely(study.path / UNFINISHED)
+                    write_safely(study.path / transfer.mark)
                     flush(study.path.parent)
-                    transfer.studies.add(study)
                     self._counts[study] = len(study.files())
+                if transfer.studies.get(study) != series:
+                    transfer.studies[study] = series
+                    (study.path / transfer.mark).write_text(series)
+                    self._take_up(study, series)
                 self._counts[study] += 1
             if self._counts[study] > limits.MOST_FILES or shutil.disk_usage(self._out).free < LEAST_FREE_BYTES:
                 raise OSError(0, "the disk is nearly full, or the study is past the limit of files")
@@ -163,14 +169,22 @@ class Receiver:
         self.arrivals[study] = time.monotonic()
         return STORED
 
+    def _take_up(self, study: StudyFolder, series: str) -> None:
+        """A transfer that broke off is made good only by one that brings the series at which it broke."""
+        running = {transfer.mark for transfer in list(self._transfers.values())}
+        for mark in study.marks():
+            if mark.name not in running and mark.read_text() in ("", series):
+                mark.unlink()
+
     def _on_release(self, event: Any) -> None:
         """Before the caller is answered, so that a transfer which it saw end well is never taken for a broken one."""
         if isinstance(event.primitive, A_RELEASE) and (transfer := self._transfers.get(event.assoc)):
             with self.lock:
                 del self._transfers[event.assoc]
                 for study in transfer.studies:
-                    if not transfer.has_lost and not self.is_receiving(study):
-                        (study.path / UNFINISHED).unlink(missing_ok=True)
+                    if not transfer.has_lost:
+                        (study.path / transfer.mark).unlink(missing_ok=True)
+                    if not self.is_receiving(study):
                         self._counts.pop(study, None)
 
 
@@ -186,9 +200,9 @@ def _preferred_syntaxes() -> list[str]:
 
 
 def _start_of(event: Any) -> Any:
-    """The attributes up to the study's UID."""
+    """The attributes up to the series' UID."""
     syntax, stream = event.context.transfer_syntax, event.request.DataSet
     stream.seek(0)
     return read_dataset(
-        stream, syntax.is_implicit_VR, syntax.is_little_endian, stop_when=lambda tag, *_: tag > STUDY_UID_TAG
+        stream, syntax.is_implicit_VR, syntax.is_little_endian, stop_when=lambda tag, *_: tag > SERIES_UID_TAG
     )

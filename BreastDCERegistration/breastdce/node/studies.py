@@ -92,7 +92,10 @@ class StudyFolder:
         """It changes with the set of images, and with whether their transfer ended well."""
         return name_for(" ".join([*(file.stem for file in files), str(self.is_unfinished)]))
 
+    def marks(self) -> list[Path]:
+        """One for each transfer that has begun, and has not been seen to end well."""
+        return list(self.path.glob(f"{UNFINISHED}-*"))
+
     @property
     def is_unfinished(self) -> bool:
-        """A transfer has begun, and has not been seen to end well."""
-        return (self.path / UNFINISHED).exists()
+        return bool(self.marks())
