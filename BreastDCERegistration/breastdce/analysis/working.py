@@ -48,7 +48,7 @@ class Working:
     def _depth_mm(self) -> np.ndarray:
         """Below the skin, up to about 15 mm. Blurring a smooth edge is far quicker than a distance transform."""
         air = blurred(self.labels == Part.AIR, self.grid, DEPTH_BLUR_MM)
-        is_near, sigmas = (air > AIR_SHARES[0]) & (air < AIR_SHARES[1]), special.ndtri(np.float32(AIR_SHARES))
+        is_near, sigmas = (air > AIR_SHARES[0]) & (air < AIR_SHARES[1]), special.ndtri(np.array(AIR_SHARES, np.float32))
         sigmas = np.where(air <= AIR_SHARES[0], *sigmas)
         sigmas[is_near] = special.ndtri(air[is_near])
         return np.asarray(0.75 - DEPTH_BLUR_MM * sigmas, np.float32)
