@@ -45,7 +45,8 @@ def as_flag(option: str, value: object) -> str:
 def typed_numbers(text: str) -> list[float]:
     """As people type or paste coordinates. Raises `ValueError` for anything else."""
     words = re.findall(r"[^\s;()\[\]]+", text.replace("\N{MINUS SIGN}", "-"))
-    if len(words) % 3 == 0 and all(re.fullmatch(r"[-+]?\d+(,\d+)?,?", word) for word in words):
+    form = r"[-+]?\d+(,\d+)?" if ";" in text else r"[-+]?\d+,\d+,?"
+    if len(words) % 3 == 0 and all(re.fullmatch(form, word) for word in words):
         words = [re.sub(r",(?=\d)", ".", word) for word in words]  # with decimal commas
     return [float(part) for word in words for part in word.split(",") if part]
 
