@@ -13,7 +13,7 @@ from breastdce.batch.entry import Entry
 from breastdce.errors import OutputError
 from breastdce.output.folder import Manifest, not_ours, replace_text, replacing, writing_to
 from breastdce.output.layout import REPORT, THUMBNAIL
-from breastdce.output.reader import read_summary
+from breastdce.output.reader import first_doubt, read_summary
 from breastdce.report.templating import template
 from breastdce.tables import write_csv
 
@@ -62,13 +62,12 @@ class Outcome:
             values = [breast[figure] for phase in phases for breast in phase["breasts"] if breast[figure] is not None]
             return round(max(values, key=abs), 2) + 0.0 if values else None
 
-        doubts = [f"Phase {phase['index']}: {phase['reason']}" for phase in phases if phase["verdict"] == "unreliable"]
         return cls(
             entry.name,
             summary["verdict"],
             folder,
             entry.source,
-            doubts[0] if doubts else "",
+            first_doubt(summary),
             tuple(phase["verdict"] for phase in phases),
             worst("mean_motion_mm"),
             worst("p99_motion_mm"),

@@ -22,8 +22,8 @@ from breastdce.io.files import File
 from breastdce.job import run_job
 from breastdce.node.studies import NOTICE, RESULT, StudyFolder, flush, name_for
 from breastdce.options import JobOptions
-from breastdce.output import read_summary
 from breastdce.output.folder import is_current
+from breastdce.output.reader import first_doubt, read_summary
 from breastdce.progress import Progress
 from breastdce.report.sheets import notice_sheets
 
@@ -52,17 +52,19 @@ def handle(
 
 def _corrected(study: StudyFolder, files: Sequence[Path], options: JobOptions, stamp: str) -> Changes:
     earlier, names, result = study.state, {file.stem for file in files}, study.path / RESULT
+    seen = sorted({*earlier.seen, *names})
+    nothing_new: Changes = {"status": "done", "message": "", "seen": seen}
     if earlier.phases:
         fresh = _frames([file for file in files if file.stem not in set(earlier.seen)])
         if not any(not frame.kind.exclusion and _protocol(frame) in earlier.protocols for frame in fresh):
-            return {"status": "done", "message": "", "seen": sorted({*earlier.seen, *names})}
+            return nothing_new
         if not names.issuperset(earlier.phases):
             return _failed(study, files, LATE)
     try:
         exam = read_exam(files, **options.reading)
         phases = sorted({name_for(each.instance_uid) for source in exam.dicom for each in source.slices})
         if phases == earlier.phases:
-            return {"status": "done", "message": "", "seen": sorted({*earlier.seen, *names})}
+            return nothing_new
         if not is_current(result, stamp):
             run_job(exam, result, replace(options, **JobOptions().reading), overwrite=True, made_from=stamp)
     except (OutputError, OSError):
@@ -74,16 +76,13 @@ def _corrected(study: StudyFolder, files: Sequence[Path], options: JobOptions, s
     for path in result.rglob("*"):  # the received images are deleted on the strength of these
         flush(path)
     summary, firsts = read_summary(result), [name_for(source.slices[0].instance_uid) for source in exam.dicom]
-    doubts = [
-        f"Phase {each['index']}: {each['reason']}" for each in summary["phases"] if each["verdict"] == "unreliable"
-    ]
     return {
         "status": "sending",
         "outbox": RESULT,
-        "message": next(iter(doubts), ""),
+        "message": first_doubt(summary),
         "date": exam.study.date,
         "verdict": summary["verdict"],
-        "seen": sorted({*earlier.seen, *names}),
+        "seen": seen,
         "phases": phases,
         "protocols": sorted(set(map(_protocol, _frames([file for file in files if file.stem in firsts])))),
     }

@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -98,6 +98,12 @@ def read_summary(folder: PathLike) -> dict[str, Any]:
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{folder} has format version {version}. Open it with a newer breastdce.")
     return summary
+
+
+def first_doubt(summary: Mapping[str, Any]) -> str:
+    """Why the first unreliable phase is so, or ""."""
+    doubted = (phase for phase in summary["phases"] if phase["verdict"] == "unreliable")
+    return next((f"Phase {phase['index']}: {phase['reason']}" for phase in doubted), "")
 
 
 def read_result(folder: PathLike, original: Exam | None = None) -> Correction:

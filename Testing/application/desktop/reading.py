@@ -131,11 +131,7 @@ def editing(folder):
     user.click(ui.anatomyCheck, qt.QPoint(8, 8))
     assert outputs.get("Anatomy").GetDisplayVisibility()
     panel.logic.analyse(outputs, outputs.analysis.settings.changed({"enhancement_percent": 50}))
-    assert slicer.util.saveScene(str(Path("scene.mrb").absolute()))
-    slicer.mrmlScene.Clear(0)
-    user.wait()
-    slicer.util.loadScene(str(Path("scene.mrb").absolute()))
-    user.settle(panel)
+    user.save_and_reopen(panel)
     outputs = panel.state.reading.outputs
     assert panel.state.reading.isOnScreen() and ui.regionTable.rowCount == count and screen.chart_in_view()
     panel.logic.export(outputs, "tables", "tables")

@@ -183,11 +183,7 @@ def saved_scene(study, secrets):
     panel, outputs = corrected(study)
     centre_lps = outputs.analysis.regions[0].centre_lps
     user.click_row(panel.ui.regionTable, 0)
-    assert slicer.util.saveScene(str(Path("scene.mrb").absolute()))
-    slicer.mrmlScene.Clear(0)
-    user.wait()
-    slicer.util.loadScene(str(Path("scene.mrb").absolute()))
-    user.settle(panel)
+    user.save_and_reopen(panel)
     outputs = panel.state.review.outputs
     screen.assert_shows_lesion(centre_lps)
     screen.assert_shows_whole_slice(outputs.correction.grid)

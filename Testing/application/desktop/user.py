@@ -147,3 +147,11 @@ def apply(panel):
     settle(panel)
     assert panel.state.review, panel.ui.statusLabel.text
     return panel.state.review.outputs
+
+
+def save_and_reopen(panel):
+    assert slicer.util.saveScene(str(Path("scene.mrb").absolute()))
+    slicer.mrmlScene.Clear(0)
+    wait()
+    slicer.util.loadScene(str(Path("scene.mrb").absolute()))
+    settle(panel)
