@@ -8,13 +8,17 @@ Put --no-main-window first to run without views, as Slicer does with that option
 Slicer that is already running.
 """
 
+import os
 import runpy
 import sys
+from pathlib import Path
 
-from host import application
+SLICER_ENVIRONMENT = Path(__file__).resolve().parents[1] / ".venv" / "slicer"  # made by setup.sh
 
 
 def main(arguments):
+    from host import application
+
     option = arguments.pop(0) if arguments[:1] in (["--no-main-window"], ["--added-late"]) else ""
     with application.running(option != "--no-main-window", option == "--added-late") as slicer:
         if not arguments:
@@ -28,4 +32,7 @@ def main(arguments):
 
 
 if __name__ == "__main__":
+    if Path(sys.prefix).resolve() != SLICER_ENVIRONMENT.resolve():
+        python = SLICER_ENVIRONMENT / "bin" / "python"
+        os.execv(python, [python, *sys.argv])
     main(sys.argv[1:])

@@ -25,10 +25,13 @@ install_system_packages() {
 
 install_system_packages || echo "apt could not install them all. Tests that need one will fail or be skipped." >&2
 
-[ -d .venv ] || "${PYTHON:-python3}" -m venv .venv
+[ -d .venv ] || "${PYTHON:-python$(cat .python-version)}" -m venv .venv
 PATH="$PWD/.venv/bin:$PWD/.venv/Scripts:$PATH"
 if ! cmp -s pyproject.toml .venv/installed.toml; then
     echo "Installing the project and its test tools into .venv" >&2
     python -m pip install --quiet --disable-pip-version-check --editable ".[test]"
+    # Slicer's core has the Python of Slicer, which uv finds or fetches.
+    PYENV_VERSION=3.12 uv venv --quiet --allow-existing --seed --python 3.12 .venv/slicer
+    uv pip install --quiet --compile-bytecode --python .venv/slicer --editable ".[slicer-host]"
     cp pyproject.toml .venv/installed.toml
 fi

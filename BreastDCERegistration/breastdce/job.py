@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -36,7 +36,7 @@ from breastdce.output.working import Clock, working_in
 from breastdce.places import Places, mask_image
 from breastdce.progress import Progress, ProgressCallback
 
-Source: TypeAlias = Exam | PathLike | Sequence[PathLike]
+type Source = Exam | PathLike | Sequence[PathLike]
 
 DEFAULTS = JobOptions()
 MANY_VOXELS = 100_000_000  # with more, memory is dearer than time

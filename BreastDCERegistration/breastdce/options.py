@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from breastdce._runtime.paths import user_path
 from breastdce.errors import SettingsError
@@ -17,13 +17,13 @@ from breastdce.settings import Settings
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-Mask: TypeAlias = "sitk.Image | str | os.PathLike[str]"
+type Mask = sitk.Image | str | os.PathLike[str]
 """An image, or its file, on any grid. Voxels that are not zero are inside."""
 
-Also: TypeAlias = int | str | os.PathLike[str]
+type Also = int | str | os.PathLike[str]
 """A series of the exam's study, by number or UID, or the path of an image or a DICOM folder."""
 
-Point: TypeAlias = Sequence[float]
+type Point = Sequence[float]
 """Millimetres towards the patient's left, posterior and superior."""
 
 

@@ -14,7 +14,7 @@ from slicer.i18n import tr as _
 
 from breastdce import BreastDCEError
 from BreastDCERegistrationLib.Paths import PROJECT, WORKER
-from BreastDCERegistrationLib.Worker.Messages import REPLY, REQUEST, Compile, Reply, Request, receive, send
+from BreastDCERegistrationLib.Worker.Messages import REPLY, REQUEST, Compile, Request, receive, send
 from BreastDCERegistrationLib.Worker.Tasks import Steps, runPython, stagingBeside, workFolder
 
 FOLDER_VARIABLE = "BREASTDCE_PACKAGES"
@@ -42,7 +42,7 @@ def missing() -> list[str]:
     return list(dict.fromkeys(wanted.name for wanted in needed if not met(wanted)))
 
 
-def ask(request: Request[Reply], folder: Path, message: str, span: tuple[float, float] = (0, 1)) -> Steps[Reply]:
+def ask[Reply](request: Request[Reply], folder: Path, message: str, span: tuple[float, float] = (0, 1)) -> Steps[Reply]:
     """Have the child process answer, with the images in `folder`. What it refuses is raised here."""
     send(request, folder / REQUEST)
     yield from runPython([str(WORKER), str(folder), str(packagesFolder())], folder, message, span)

@@ -7,15 +7,13 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import SimpleITK as sitk
 
 from breastdce import Exam, Settings
 from breastdce.analysis import AnalysisSettings, Selection
 from breastdce.facade import Companion, Grid, Inspection, Listed
-
-Reply = TypeVar("Reply")
 
 REQUEST, REPLY = "request.pickle", "reply.pickle"
 BEFORE, AFTER = SIDES = ("Before", "After")
@@ -63,7 +61,7 @@ class SentExam:
     companions: Sequence[tuple[Companion, Grid]]
 
 
-class Request(Generic[Reply]):
+class Request[Reply]:
     pass
 
 

@@ -16,7 +16,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import qt
 import slicer
@@ -37,11 +37,10 @@ class Status(NamedTuple):
     waiting: bool = False  # for the child process
 
 
-Result = TypeVar("Result")
-Steps = Generator[Status, None, Result]
+type Steps[Result] = Generator[Status, None, Result]
 
 
-def wait(steps: Steps[Result], progress: ProgressCallback | None = None) -> Result:
+def wait[Result](steps: Steps[Result], progress: ProgressCallback | None = None) -> Result:
     """Run to the end, and block until then. `progress` takes a fraction and a message, and cancels with `False`."""
     with closing(steps):
         while True:
@@ -68,7 +67,7 @@ class Runner:
     def busy(self) -> bool:
         return self._steps is not None
 
-    def start(self, steps: Steps[Result], onDone: Callable[[Result], None]) -> None:
+    def start[Result](self, steps: Steps[Result], onDone: Callable[[Result], None]) -> None:
         self.cancel()
         self._steps, self._onDone = steps, onDone
         self._observer = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, lambda *_: self.cancel())

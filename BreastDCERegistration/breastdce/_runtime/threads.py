@@ -11,12 +11,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 from breastdce.errors import SettingsError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS_VARIABLE = "BREASTDCE_THREADS"
 SLAB_VOXELS = 1 << 18  # enough work to repay a hand-over between threads, and little enough to stay in the cache
@@ -73,7 +70,7 @@ def serial_blas() -> Iterator[None]:
                 _BlasLimit.undo.close()
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[work(item) for item in items]`, on all cores. A call from inside `work` runs on its own thread alone."""
     jobs = list(items)
     helpers = 0 if len(jobs) < 2 or getattr(_state, "busy", False) else min(thread_count(), len(jobs)) - 1

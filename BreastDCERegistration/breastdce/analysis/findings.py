@@ -1,7 +1,6 @@
 """What an analysis finds. It holds no images, so it is small enough to store and to pass between processes."""
 
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from breastdce.analysis.protocol import Protocol
 from breastdce.analysis.time_curves import Curve
@@ -10,11 +9,9 @@ from breastdce.analysis.tumour import TumourVolume
 from breastdce.image.selection import Selection
 from breastdce.settings.analysis import AnalysisSettings
 
-Measure = TypeVar("Measure")
-
 
 @dataclass(frozen=True, eq=False)
-class Compared(Generic[Measure]):
+class Compared[Measure]:
     """One measurement of the same voxels, with the motion left in and with it removed."""
 
     before: Measure

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import psutil
@@ -20,8 +20,6 @@ from distributed.system import MEMORY_LIMIT
 from breastdce._runtime.threads import THREADS_VARIABLE, thread_count
 from breastdce.errors import BreastDCEError, InputError
 from breastdce.progress import ProgressCallback
-
-Key = TypeVar("Key")
 
 LOOPBACK = "127.0.0.1"
 CONNECT_TIMEOUT_S = 15
@@ -94,7 +92,7 @@ def remote_client(scheduler: Any) -> Iterator[Client]:
         yield client
 
 
-def run_all(client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[tuple[Key, str]]:
+def run_all[Key](client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[tuple[Key, str]]:
     """Run tasks that return a problem or "", and yield that as each one ends. Dask reruns those of a lost worker."""
     if not client.nthreads():
         log.warning("The scheduler has no workers yet. Waiting for them.")
@@ -111,7 +109,7 @@ def run_all(client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[
             yield key, _problem(ending)
 
 
-def _endings(client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[tuple[Key, str | Exception]]:
+def _endings[Key](client: Client, tasks: Mapping[Key, Callable[[], str]]) -> Iterator[tuple[Key, str | Exception]]:
     slots: Counter[str] = Counter()
     for address, count in client.nthreads().items():
         slots[get_address_host(address)] += count

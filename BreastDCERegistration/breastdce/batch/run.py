@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from breastdce._runtime.paths import user_path
 from breastdce.batch.cohort import Cohort, Outcome, claim_tables
@@ -27,8 +27,6 @@ TABLES_EVERY_S = 10.0
 BUSY_RETRY_S = 2.0
 LEAST_EXAM_BYTES = 2_500_000_000  # what a worker needs for a large clinical exam, however well its files are packed
 BYTES_PER_FILE_BYTE = 4
-
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +150,7 @@ def _connection(tasks: Sequence[_Task], scheduler: Any, workers: int | None) -> 
     return cluster.local_client(*cluster.fit_workers(len(tasks), bytes_each, workers))
 
 
-def _run(
+def _run[Key](
     work: Mapping[Key, Callable[[ProgressCallback], object]], connect: Callable[[], Any]
 ) -> Generator[tuple[Key, str], None, None]:
     """Yields what went wrong with each, or "", as it ends."""

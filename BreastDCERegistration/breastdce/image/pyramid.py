@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from breastdce.image.grid import Grid
 from breastdce.image.separable import along_axes, gaussian_matrix
-
-Derived = TypeVar("Derived")
 
 BLUR_VOX = 0.45  # the anti-aliasing sigma, in voxels of the level
 SOFT_BLUR_VOX = 0.55
@@ -75,7 +73,7 @@ class Pyramid:
             self._levels[voxel_mm, soft] = Level(grid, values - np.float32(air) if air else values, valid)
         return self._levels[voxel_mm, soft]
 
-    def derived(self, make: Callable[[Pyramid], Derived]) -> Derived:
+    def derived[Derived](self, make: Callable[[Pyramid], Derived]) -> Derived:
         """`make(self)`, worked out once."""
         if make not in self._derived:
             made = make(self)
@@ -85,7 +83,7 @@ class Pyramid:
     def has_derived(self, make: Callable[[Pyramid], Any]) -> bool:
         return make in self._derived
 
-    def provide(self, make: Callable[[Pyramid], Derived], better: Callable[[], Derived]) -> None:
+    def provide[Derived](self, make: Callable[[Pyramid], Derived], better: Callable[[], Derived]) -> None:
         """Have `derived(make)` give what the caller works out from more than this image."""
         self._derived[make] = better
 

@@ -2,13 +2,10 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from enum import StrEnum
-from typing import TypeVar
 
 import numpy as np
 
 from breastdce.io.resemblance import Resemblance, Thumbnail
-
-Key = TypeVar("Key", bound=Hashable)
 
 MOST_COMPARED = 6
 LEAST_UPTAKE = 0.1  # noise and motion give less
@@ -32,7 +29,7 @@ def spread(count: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, MOST_COMPARED)).round().astype(int).tolist()
 
 
-def roles(outsiders: Mapping[Key, Thumbnail], phases: Sequence[Thumbnail]) -> dict[Key, Role]:
+def roles[Key: Hashable](outsiders: Mapping[Key, Thumbnail], phases: Sequence[Thumbnail]) -> dict[Key, Role]:
     """`phases` are in order. At most one outsider becomes the baseline."""
     found, leads = {}, {}
     for key, outsider in outsiders.items():

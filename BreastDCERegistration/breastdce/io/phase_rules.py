@@ -3,15 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from breastdce.io import names
 from breastdce.io.dicom.read.kinds import kind_of
 from breastdce.io.options import SECONDS_IN
-
-Named = TypeVar("Named")
 
 MASK = "a mask or segmentation"
 PLAUSIBLE_STEP_S = (1.5, 1800.0)  # a step of 1 is a default, and a smaller one the repetition time
@@ -33,7 +30,7 @@ def exclusions(titles: Sequence[str]) -> list[str]:
     return [reason(title, own - shared) for title, own in zip(titles, words, strict=True)]
 
 
-def phase_sets(
+def phase_sets[Named](
     items: Sequence[Named],
     title: Callable[[Named], str],
     place: Callable[[Named], Hashable] = lambda item: None,

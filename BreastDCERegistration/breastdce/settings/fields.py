@@ -4,11 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from breastdce.errors import SettingsError
-
-Value = TypeVar("Value", bool, int, float, str)
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _KINDS: dict[type, tuple[type, str]] = {
@@ -19,7 +17,7 @@ _KINDS: dict[type, tuple[type, str]] = {
 }
 
 
-def setting(
+def setting[Value: (bool, int, float, str)](
     default: Value,
     help: str,
     *,
