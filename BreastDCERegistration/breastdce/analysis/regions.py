@@ -17,7 +17,7 @@ from breastdce.analysis.kinetics import RISE_SIGMAS, Signals
 from breastdce.analysis.outline import Outline
 from breastdce.analysis.outlining import outlined
 from breastdce.analysis.working import Working
-from breastdce.anatomy.region import AXILLAE, Part
+from breastdce.anatomy.region import AXILLAE, Part, among
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import local_maximum
 from breastdce.image.selection import Selection, shifted, widened
@@ -66,9 +66,7 @@ class _Search:
         least = min(LEAST_EXCESS, 0.6 * settings.initial_percent / 100)
         falls = working.posts[-1] < working.posts[0]  # which normal gland does not
         ceiling = working.ceiling * np.where(falls, np.float32(0.6), np.float32(1))
-        by_axilla = (
-            blurred(np.isin(working.labels, list(AXILLAE.values()), kind="table"), self._grid, BY_AXILLA_MM) > 0.02
-        )
+        by_axilla = blurred(among(working.labels, AXILLAE.values()), self._grid, BY_AXILLA_MM) > 0.02
         self._candidates = (
             (excess > least * working.signal)
             & (working.posts[0] - working.pre > (ABOVE_GLAND[0] * ceiling + ABOVE_GLAND[1]) * working.signal)
@@ -194,7 +192,7 @@ class _Search:
         if self._before_wall[piece.box][excess > 0].mean() < LEAST_BEFORE_WALL:  # a mass on the muscle can pass for it
             is_round = len(axes_mm) == 3 and axes_mm[0] >= max(BALL_MM, axes_mm[-1] / ROUND)
             return bool(is_round and solidity > LEAST_SOLIDITY)
-        in_axilla = np.isin(core.of(working.labels), list(AXILLAE.values())).mean() > 0.5
+        in_axilla = among(core.of(working.labels), AXILLAE.values()).mean() > 0.5
         return not in_axilla or bool(axes_mm[-1] <= LONGEST_NODE * axes_mm[-2])
 
 

@@ -6,7 +6,7 @@ from scipy import special
 from breastdce.analysis.background import UNDER_SKIN_MM, Background, Tissue, fat_drift, gland_uptake, gland_votes
 from breastdce.analysis.kinetics import Signals
 from breastdce.analysis.tissue import Breast, noise_of
-from breastdce.anatomy.region import AXILLAE, BREASTS, UNKNOWN_SIDE, Anatomy, Part
+from breastdce.anatomy.region import AXILLAE, BREASTS, UNKNOWN_SIDE, Anatomy, Part, among
 from breastdce.correction.shading import estimate_bias
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
@@ -37,7 +37,7 @@ class Working:
         if signals.valid is not None:
             self.seen = ~local_maximum(nearest(~signals.valid[field.box], field.grid, self.grid), (0, 1, 1))
         self.depth_mm = self._depth_mm()
-        self.breasts = np.isin(self.labels, list(BREASTS.values()), kind="table")
+        self.breasts = among(self.labels, BREASTS.values())
         inside = self.breasts if self.breasts.any() else ~self.breasts
         shading = estimate_bias(first, anatomy.breasts).on(self.grid)
         typical = np.median(shading[inside])
@@ -62,7 +62,7 @@ class Working:
         if len(self.posts) > 1:
             gland &= ~local_maximum((early > (1 + SUSPECT_RISE) * pre) & (self.posts[1] < 1.05 * early), (1, 1, 1))
         is_fat = deep & (share < 0.3) & (self.labels < Part.CHEST_WALL)
-        sides = {side: np.isin(self.labels, [BREASTS[side], AXILLAE[side]], kind="table") for side in BREASTS}
+        sides = {side: among(self.labels, [BREASTS[side], AXILLAE[side]]) for side in BREASTS}
         sides = sides if has_sides else {UNKNOWN_SIDE: sides["left"] | sides["right"]}
         voters = {side: (gland & mask, gland_votes(gland & mask, grid)) for side, mask in sides.items()}
         self.backgrounds, self.uptakes = [], dict[str, float]()

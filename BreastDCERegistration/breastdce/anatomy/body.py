@@ -43,10 +43,9 @@ class Body:
         solid = tissue & (values - air > GLOW * (local_maximum(smooth, frame.reach(GLOW_MM)) - air))
         solid = _large_parts(solid & (frame.blurred(solid, SMOOTHING_MM) > 0.3))
         gap = frame.reach(GAP_MM)
-        before = ~np.logical_or.accumulate(local_maximum(solid, (*gap[:2], 0)), axis=2)
-        clear = ~local_maximum(smooth > (1 + OVER_AIR) / 2 * air + OVER_RANGE * bright, gap)
-        beside = np.logical_and.accumulate(clear, axis=1) & before[:, :1]
-        beside |= np.logical_and.accumulate(clear[:, ::-1], axis=1)[:, ::-1] & before[:, -1:]
+        before = before_first(local_maximum(solid, (*gap[:2], 0)))
+        near = local_maximum(smooth > (1 + OVER_AIR) / 2 * air + OVER_RANGE * bright, gap)
+        beside = before_first(near, 1) & before[:, :1] | before_first(near[:, ::-1], 1)[:, ::-1] & before[:, -1:]
         mask = solid | ~(local_maximum(before, (*gap[:2], 0)) | local_maximum(beside, gap))
         narrow = (*frame.reach(GHOST_MM)[:2], 0)
         bulk = local_maximum(~local_maximum(~mask, narrow), narrow)
@@ -105,13 +104,20 @@ class Body:
         return float(steps.sum() * self.frame.spacing_mm[:2].prod())
 
 
+def before_first(mask: np.ndarray, axis: int = 2) -> np.ndarray:
+    """The voxels that come before all of the mask on their line along an axis."""
+    count = mask.shape[axis]
+    first = np.where(mask.any(axis, keepdims=True), mask.argmax(axis, keepdims=True), count)
+    return np.arange(count, dtype=np.int16).reshape(-1, *[1] * (mask.ndim - 1 - axis)) < first.astype(np.int16)
+
+
 def _air_level(smooth: np.ndarray, bright: float) -> float:
     """The mean of the noise before the patient. Scanners blank parts of the field, or all of the air."""
     front = smooth[::2, ::2, : max(smooth.shape[2] // 2, 1)]
     inner = front[tuple(slice(count // 10, count - count // 10) for count in front.shape)]
     level = min(np.percentile(inner, AIR_PERCENTILE), np.percentile(front, 2.5 * AIR_PERCENTILE))
     if level < BLANK * bright:
-        before_skin = ~np.logical_or.accumulate(local_maximum(front > SURELY_SKIN * bright, (1, 1, 1)), axis=2)
+        before_skin = before_first(local_maximum(front > SURELY_SKIN * bright, (1, 1, 1)))
         noise = front[before_skin & (front > BLANK * bright)]
         level = np.median(noise) if noise.size > 0.2 * before_skin.sum() else 0
     return max(float(level), 0.0)
@@ -119,6 +125,7 @@ def _air_level(smooth: np.ndarray, bright: float) -> float:
 
 def _large_parts(mask: np.ndarray) -> np.ndarray:
     parts, _ = ndimage.label(mask)
-    sizes = np.bincount(parts.ravel())
-    sizes[0] = 0
-    return mask & (sizes >= 0.1 * sizes.max())[parts]
+    own, large = parts[mask], np.zeros_like(mask)
+    sizes = np.bincount(own, minlength=1)
+    large[mask] = (sizes >= 0.1 * sizes.max()).take(own)
+    return large

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from breastdce.anatomy.body import Body
+from breastdce.anatomy.body import Body, before_first
 from breastdce.anatomy.frame import PatientFrame
 from breastdce.image.neighbours import local_maximum
 
@@ -36,7 +36,7 @@ class Cues:
     def of(cls, body: Body, baseline: np.ndarray, brightest: np.ndarray | None) -> Cues:
         """`brightest` is the highest signal of each voxel over the phases, at the baseline's gain."""
         frame, behind_mm = body.frame, body.frame.y_mm - body.rest_mm[..., None]
-        whole = body.mask | (np.logical_or.accumulate(body.mask, axis=2) & (behind_mm > -10))
+        whole = body.mask | (~before_first(body.mask) & (behind_mm > -10))
         deep = frame.blurred(whole, SKIN_MM / 1.9) > 0.97
         front = (deep & (behind_mm < 0))[::2, ::2, ::2]
         bright = F32(np.percentile(body.smooth[::2, ::2, ::2][front] if front.any() else body.smooth, 98) + 1e-20)
@@ -67,4 +67,4 @@ def _organs(enhancing: np.ndarray, behind_mm: np.ndarray, frame: PatientFrame) -
     thick = frame.blurred(enhancing & (behind_mm > -5), THINNEST_ORGAN_MM / 2) > 0.6
     parts, count = ndimage.label(thick)
     is_organ = np.bincount(parts[thick & (behind_mm > ORGAN_DEPTH_MM)], minlength=count + 1) > 0
-    return enhancing & local_maximum(is_organ[parts], frame.reach(4.0))
+    return enhancing & local_maximum(is_organ.take(parts), frame.reach(4.0))

@@ -89,6 +89,6 @@ class Rays:
     def _mean(self, values: np.ndarray, from_mm: float, to_mm: float) -> np.ndarray:
         """For each offset, over the depths from here to there behind it."""
         steps = range(SPARE_STEPS + round(from_mm / STEP_MM), SPARE_STEPS + round(to_mm / STEP_MM) + 1)
-        return np.asarray(
-            np.mean([values[..., step : step + len(self.offsets_mm)] for step in steps], axis=0, dtype=F32)
-        )
+        count = len(self.offsets_mm)
+        window = np.sum([np.eye(values.shape[-1], count, -step, F32) for step in steps], 0) / F32(len(steps))
+        return np.asarray(values.astype(F32, copy=False) @ window)

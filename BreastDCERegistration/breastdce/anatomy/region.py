@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -66,16 +66,21 @@ class Anatomy:
 
     def mask(self, parts: Iterable[Part], grid: Grid) -> np.ndarray:
         """On a grid with the same axes."""
-        return nearest(np.isin(self.labels.values, list(parts), kind="table"), self.labels.grid, grid)
+        return nearest(among(self.labels.values, parts), self.labels.grid, grid)
 
     def _region(self, *kinds: dict[str, Part]) -> BreastRegion:
         grid = self.labels.grid.coarsened(MAP_VOXEL_MM)
         labels = nearest(self.labels.values, self.labels.grid, grid)
         parts = {side: [kind[side] for kind in kinds] for side in BREASTS}
         parts = parts if self.has_sides else {UNKNOWN_SIDE: [*parts["left"], *parts["right"]]}
-        masks = {side: np.isin(labels, own) for side, own in parts.items()}
+        masks = {side: among(labels, own) for side, own in parts.items()}
         sides = {side: Map(grid, mask) for side, mask in masks.items() if mask.any()}
         return BreastRegion(sides or ({UNKNOWN_SIDE: Map(grid, labels >= 0)} if BREASTS in kinds else {}))
+
+
+def among(labels: np.ndarray, parts: Iterable[Part]) -> np.ndarray:
+    """`numpy.isin`, which is ten times slower for so few parts."""
+    return reduce(np.logical_or, (labels == int(part) for part in parts))
 
 
 def stated(side: str) -> str | None:

@@ -7,10 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from breastdce._runtime.compiled import kernel
+from breastdce._runtime.compiled import inlined, kernel
+from breastdce._runtime.lanes import LANES, load, store
 from breastdce._runtime.threads import in_parallel, slabs
 
-F32 = np.float32
+F32, U64 = np.float32, np.uint64
 POLE = F32(np.sqrt(3) - 2)
 POLE_REACH = 12  # samples after which the pole's powers vanish in float32
 
@@ -20,55 +21,76 @@ class Interpolator:
 
     def __init__(self, values: np.ndarray) -> None:
         # One coefficient of padding before each axis and two after it spare the kernel all index checks.
-        self._padded = np.empty([count + 3 for count in values.shape], F32)
-        inner = self._padded[1:-2, 1:-2, 1:-2]
+        depth, height, width = values.shape
+        self._padded = padded = np.empty((depth + 3, height + 3, width + 3), F32)
 
         def within_slices(slab: slice) -> None:
-            inner[slab] = values[slab]
-            _prefilter(inner[slab])
-            _prefilter(inner[slab].swapaxes(1, 2))
+            padded[1:][slab, 1:-2, 1:-2] = values[slab]
+            _prefilter_slices(padded, slab.start + 1, slab.stop + 1)
 
-        in_parallel(within_slices, slabs(len(values), values[0].size))
-        in_parallel(lambda rows: _prefilter(inner[:, rows].swapaxes(0, 1)), slabs(inner.shape[1], inner[:, 0].size))
-        for axis, count in enumerate(values.shape):
-            lines, mirrored = self._padded.swapaxes(0, axis), np.pad(np.arange(count), (1, 2), "reflect") + 1
-            lines[[0, -2, -1]] = lines[mirrored[[0, -2, -1]]]
+        in_parallel(within_slices, slabs(depth, height * width))
+        in_parallel(lambda rows: _prefilter_across(padded, rows.start, rows.stop), slabs(height + 3, depth * width))
 
-    def read(self, lattice: np.ndarray, per_mm: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def read(
+        self, lattice: np.ndarray, per_mm: np.ndarray, offsets: np.ndarray, out: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Values at the indices `lattice @ (k, j, i, 1) + per_mm @ offsets[:, k, j, i]`, on the calling thread.
 
-        The second array is 1 for a point among the voxel centres, and falls to 0 one voxel beyond them.
+        The second array is 1 for a point among the voxel centres, and falls to 0 one voxel beyond them. Both are
+        written into `out`, if it is given.
         """
-        values, inside = np.empty((2, *offsets.shape[1:]), F32)
+        values, inside = np.empty((2, *offsets.shape[1:]), F32) if out is None else out
         matrices = (np.ascontiguousarray(array, F32) for array in (lattice, per_mm, offsets))
         _read(self._padded, *matrices, values, inside)
         return values, inside
 
 
 @kernel
-def _prefilter(lines: np.ndarray) -> None:
-    """Turn samples into spline coefficients along the middle axis, in place."""
-    groups, count, lanes = lines.shape
-    if count == 1:
-        return
-    period = 2 * count - 2
-    for group in range(groups):
-        for lane in range(lanes):
-            total, power = F32(0), F32(6)
-            for step in range(POLE_REACH):
-                folded = step % period
-                total += power * lines[group, min(folded, period - folded), lane]
-                power *= POLE
-            lines[group, 0, lane] = total
-        for index in range(1, count):
-            for lane in range(lanes):
-                lines[group, index, lane] = F32(6) * lines[group, index, lane] + POLE * lines[group, index - 1, lane]
-        for lane in range(lanes):
-            last = lines[group, count - 1, lane] + POLE * lines[group, count - 2, lane]
-            lines[group, count - 1, lane] = last * POLE / (POLE * POLE - F32(1))
-        for index in range(count - 2, -1, -1):
-            for lane in range(lanes):
-                lines[group, index, lane] = POLE * (lines[group, index + 1, lane] - lines[group, index, lane])
+def _prefilter_slices(padded: np.ndarray, first: int, stop: int) -> None:
+    flat, (_, height, width) = padded.reshape(-1), padded.shape
+    for k in range(first, stop):
+        for j in range(1, height - 2, LANES):
+            _prefilter(flat, (k * height + j) * width + 1, width - 3, 1, min(LANES, height - 2 - j), width)
+        _prefilter(flat, (k * height + 1) * width, height - 3, width, width, 1)
+
+
+@kernel
+def _prefilter_across(padded: np.ndarray, first: int, stop: int) -> None:
+    flat, (depth, height, width) = padded.reshape(-1), padded.shape
+    for j in range(first, stop):
+        _prefilter(flat, (height + j) * width, depth - 3, height * width, width, 1)
+
+
+@inlined
+def _prefilter(flat: np.ndarray, start: int, count: int, step: int, lines: int, apart: int) -> None:
+    """Turn `count` samples, `step` from one another, into spline coefficients with their padding, in several lines."""
+    period, end = max(2 * count - 2, 1), start + (count - 1) * step
+    if count > 1:
+        _combine(flat, start - step, F32(0), start, F32(0), start, lines, apart)
+        for index in range(POLE_REACH - 1, -1, -1):  # the padding takes what the mirrored samples before it leave
+            mirrored = start + min(index % period, period - index % period) * step
+            _combine(flat, start - step + step * (index == 0), F32(6), mirrored, POLE, start - step, lines, apart)
+        for at in range(start + step, end + 1, step):
+            _combine(flat, at, F32(6), at, POLE, at - step, lines, apart)
+        last = POLE / (POLE * POLE - F32(1))
+        _combine(flat, end, last, end, last * POLE, end - step, lines, apart)
+        for at in range(end - step, start - 1, -step):
+            _combine(flat, at, -POLE, at, POLE, at + step, lines, apart)
+    for index in (-1, count, count + 1):
+        mirrored = start + min(index % period, period - index % period) * step
+        _combine(flat, start + index * step, F32(1), mirrored, F32(0), mirrored, lines, apart)
+
+
+@inlined
+def _combine(flat: np.ndarray, to: int, a: float, first: int, b: float, second: int, lines: int, apart: int) -> None:
+    """`flat[to] = a * flat[first] + b * flat[second]`, in each line."""
+    if apart == 1:
+        for at in range(0, lines, LANES):
+            left = lines - at
+            store(flat, to + at, a * load(flat, first + at, left) + b * load(flat, second + at, left), left)
+    else:
+        for at in range(0, lines * apart, apart):
+            flat[U64(to + at)] = a * flat[U64(first + at)] + b * flat[U64(second + at)]
 
 
 @kernel

@@ -15,11 +15,21 @@ def nearest(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
 
 
 def local_maximum(values: np.ndarray, reach_vox: Iterable[int]) -> np.ndarray:
-    """A maximum filter. benchmarks/libraries.py shows how much faster it is than scipy's."""
-    for axis, reach in enumerate(reach_vox):
-        for _ in range(reach):
-            given, values = np.moveaxis(values, axis, 0), values.copy()
-            lines = np.moveaxis(values, axis, 0)
-            np.maximum(lines[1:], given[:-1], out=lines[1:])
-            np.maximum(lines[:-1], given[1:], out=lines[:-1])
-    return values
+    """A maximum filter. benchmarks/libraries.py shows how much faster it is than scipy's.
+
+    The padded image is one flat line, in which each pass doubles the width of the window along an axis.
+    """
+    reaches = [int(reach) for reach in reach_vox]
+    lowest = False if values.dtype == bool else -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
+    padded = np.full(np.add(values.shape, 2 * np.array(reaches)), lowest, values.dtype)
+    padded[tuple(slice(reach, reach + count) for reach, count in zip(reaches, values.shape, strict=True))] = values
+    line, spare = padded.ravel(), np.full(padded.size, lowest, values.dtype)
+    for reach, stride in zip(reaches, padded.strides, strict=True):
+        width = 1
+        while more := min(width, 2 * reach + 1 - width):
+            shift = more * stride // padded.itemsize
+            np.maximum(line[:-shift], line[shift:], out=spare[:-shift])
+            line, spare, width = spare, line, width + more
+    out = spare[: values.size].reshape(values.shape)
+    out[...] = line.reshape(padded.shape)[tuple(map(slice, values.shape))]
+    return out

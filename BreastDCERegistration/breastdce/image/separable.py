@@ -1,8 +1,11 @@
-"""Operations that act on one axis at a time, written as three small matrices and run by BLAS."""
+"""Operations that act on one axis at a time, written as three small matrices."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -11,89 +14,68 @@ from breastdce.image.grid import Grid
 
 Matrices = Sequence[np.ndarray]
 """One float32 matrix for each of the axes k, j and i, shaped (samples out, samples in)."""
-Bands = list[tuple[slice, slice, np.ndarray]]
 
-BAND_ROWS = 32
-SMALL = 1 << 18  # values
+
+class Separable:
+    """Matrices that are ready to be applied along the last three axes of any real array. Results are float32."""
+
+    def __init__(self, matrices: Matrices) -> None:
+        across, down, along = matrices
+        self._shape = len(across), len(down), len(along)
+        self._matrices = tuple(np.array(matrix, np.float32, order="C") for matrix in (across, down, along.T))
+        self._bands = _kernels() and _kernels().bands(*self._matrices)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """On all cores."""
+        if not self._bands:
+            return self.slices(values, slice(None))
+        out = np.empty((*values.shape[:-3], *self._shape), np.float32)
+        in_parallel(lambda slab: self._write(values, slab, out, slab.start), self.slabs(values))
+        return out
+
+    def slices(self, values: np.ndarray, slab: slice) -> np.ndarray:
+        """A run of the result's slices, on the calling thread."""
+        across, down, along = self._matrices
+        if not self._bands:
+            return down @ np.moveaxis(np.tensordot(across[slab], values.astype(np.float32), (1, -3)), 0, -3) @ along
+        out = np.empty((*values.shape[:-3], len(across[slab]), *self._shape[1:]), np.float32)
+        self._write(values, slab, out, 0)
+        return out
+
+    def slabs(self, values: np.ndarray) -> list[slice]:
+        """Runs of the result's slices that are worth a thread each."""
+        depth, rows = self._shape[0], 4 if _is_ready(values) else 16  # neighbouring slabs convert some slices twice
+        work = max(values.size // depth, math.prod((*values.shape[:-3], *self._shape[1:])))
+        return [
+            slice(rows * part.start, min(rows * part.stop, depth)) for part in slabs(-(-depth // rows), rows * work)
+        ]
+
+    def _write(self, values: np.ndarray, slab: slice, out: np.ndarray, to: int) -> None:
+        (first, stop, _), low = slab.indices(self._shape[0]), 0
+        if not _is_ready(values):
+            low, high = int(self._bands[0][slab, 0].min()), self._bands[0][slab, 1].max()
+            values = np.array(values[..., low:high, :, :], np.float32, order="C")
+        stack, outs = (each.reshape(math.prod(out.shape[:-3]), *each.shape[-3:]) for each in (values, out))
+        _kernels().apply(stack, low, self._matrices, self._bands, first, stop, outs, to)
+
+
+def _is_ready(values: np.ndarray) -> bool:
+    return values.dtype == np.float32 and values.flags.carray
+
+
+@cache
+def _kernels() -> Any:
+    """None in Slicer's own process, which has no numba. It only draws, and plain products are quick enough for that."""
+    return None if "slicer" in sys.modules else import_module("breastdce.image.banded")
 
 
 def along_axes(values: np.ndarray, matrices: Matrices) -> np.ndarray:
-    """Apply one matrix along each of the last three axes, and return float32."""
-    across, down, along = matrices
-    if values.size * max(1, len(across) * len(down) * len(along) // math.prod(values.shape[-3:])) < SMALL:
-        return _small(values.astype(np.float32, copy=False), across, down, along)
-    if across.shape[0] > across.shape[1]:  # the step between slices costs least where the slices are smallest
-        return _within_slices(_between_slices(values, across), _bands(down), _bands(along))
-    return _between_slices(_within_slices(values, _bands(down), _bands(along)), across)
-
-
-def _small(values: np.ndarray, across: np.ndarray, down: np.ndarray, along: np.ndarray) -> np.ndarray:
-    """The solver makes thousands of calls on small arrays, where cutting up the work costs more than it saves."""
-    stack = values.shape[:-3]
-    count = math.prod(stack)
-    if across.shape[0] < across.shape[1]:  # each product also turns the axes, so that the next is one product too
-        for matrix in (across, down, along):
-            values = values.reshape(count, matrix.shape[1], -1).swapaxes(1, 2) @ matrix.T
-    else:
-        for matrix in (along, down, across):
-            values = matrix @ values.reshape(count, -1, matrix.shape[1]).swapaxes(1, 2)
-    return values.reshape(*stack, len(across), len(down), len(along)).astype(np.float32, copy=False)
-
-
-def _bands(matrix: np.ndarray) -> Bands:
-    """Runs of rows, each with the columns in which it is not zero. Skipping the rest keeps the work linear."""
-    bands = []
-    for first in range(0, len(matrix), BAND_ROWS):
-        rows = slice(first, min(first + BAND_ROWS, len(matrix)))
-        used = np.flatnonzero(matrix[rows].any(0))
-        columns = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
-        bands.append((rows, columns, np.ascontiguousarray(matrix[rows, columns], np.float32)))
-    return bands
-
-
-def _within_slices(values: np.ndarray, down: Bands, along: Bands) -> np.ndarray:
-    stack = values.reshape(-1, *values.shape[-2:])
-    height, width = down[-1][0].stop, along[-1][0].stop
-    out = np.empty((len(stack), height, width), np.float32)
-
-    def apply_down(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        for rows, columns, block in down:
-            np.matmul(block, source[:, columns], out=target[:, rows])
-        return target
-
-    def apply_along(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        lines, target_lines = source.reshape(-1, source.shape[2]), target.reshape(-1, width)
-        for rows, columns, block in along:
-            np.matmul(lines[:, columns], block.T, out=target_lines[:, rows])
-        return target
-
-    def apply(slab: slice) -> None:
-        part = np.ascontiguousarray(stack[slab], np.float32)
-        if height < stack.shape[1]:  # the step along rows is the slower one, so it gets the fewer rows
-            apply_along(apply_down(part, np.empty((len(part), height, part.shape[2]), np.float32)), out[slab])
-        else:
-            apply_down(apply_along(part, np.empty((*part.shape[:2], width), np.float32)), out[slab])
-
-    in_parallel(apply, slabs(len(stack), max(stack[0].size, out[0].size)))
-    return out.reshape(*values.shape[:-2], height, width)
-
-
-def _between_slices(values: np.ndarray, across: np.ndarray) -> np.ndarray:
-    flat, bands = values.reshape(-1, values.shape[-3], values.shape[-2] * values.shape[-1]), _bands(across)
-    out = np.empty((len(flat), len(across), flat.shape[2]), np.float32)
-
-    def apply(part: slice) -> None:
-        for rows, columns, block in bands:
-            np.matmul(block, flat[:, columns, part].astype(np.float32, copy=False), out=out[:, rows, part])
-
-    in_parallel(apply, slabs(flat.shape[2], len(flat) * max(across.shape)))
-    return out.reshape(*values.shape[:-3], len(across), *values.shape[-2:])
+    return Separable(matrices)(values)
 
 
 def by_slab(values: np.ndarray, matrices: Matrices) -> Callable[[slice], np.ndarray]:
     """`along_axes`, as a function that gives any run of its slices, for results too large to hold at once."""
-    across, down, along = matrices[0], _bands(matrices[1]), _bands(matrices[2])
-    return lambda slab: _within_slices(_between_slices(values, across[slab]), down, along)
+    return partial(Separable(matrices).slices, values)
 
 
 def transposed(matrices: Matrices) -> Matrices:

@@ -24,13 +24,13 @@ def warp(level: Level, motion: Transform | np.ndarray) -> tuple[np.ndarray, np.n
         _prepared[level] = Interpolator(level.values)
     interpolator, grid = _prepared[level], level.grid
     displacement_in = (lambda slab: motion[:, slab]) if isinstance(motion, np.ndarray) else motion.by_slab(grid)
-    values, inside = np.empty((2, *grid.shape), np.float32)
+    values, inside = out = np.empty((2, *grid.shape), np.float32)
     validity = None if level.whole else Interpolator(level.valid)
 
     def read(slab: slice) -> None:
         lattice, per_mm = np.eye(3, 4), np.diag(1 / grid.spacing_mm)
         lattice[0, 3], displacement_mm = slab.start, displacement_in(slab)
-        values[slab], inside[slab] = interpolator.read(lattice, per_mm, displacement_mm)
+        interpolator.read(lattice, per_mm, displacement_mm, out[:, slab])
         if validity is not None:
             inside[slab] *= np.clip(validity.read(lattice, per_mm, displacement_mm)[0], 0, 1)
 

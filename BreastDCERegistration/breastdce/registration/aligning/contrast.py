@@ -7,7 +7,6 @@ may have either sign, and is drawn to that of a wider window instead of to one r
 import numpy as np
 
 from breastdce.image.map import Map
-from breastdce.image.separable import along_axes
 from breastdce.registration.combined import uptake
 from breastdce.registration.combined.brightness import Brightness
 from breastdce.registration.combined.uptake import UptakeModel
@@ -23,9 +22,9 @@ STRIDE = 1.4  # noise in the fixed image's gradients makes a plain step too shor
 class ContrastModel(UptakeModel):
     def linearised(self, field: SplineField, alignment: float) -> tuple[DataTerm, Map, Map]:
         moments, blocks = self._moments(field, 0), Blocks(self._cells.grid, field)
-        near = wide = along_axes(moments.products, self._window)
+        near = wide = self._window(moments.products)
         for _ in range(WIDER):
-            wide = along_axes(wide, self._window)
+            wide = self._window(wide)
         count = near[0] + F32(1e-3)
         pooled = OWN_SHARE * near + (1 - OWN_SHARE) * wide
         fixed_noise, moved_noise = (

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from breastdce._runtime.compiled import kernel
+from breastdce._runtime.compiled import inlined, kernel
+from breastdce._runtime.lanes import LANES, load, store
 from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.image.grid import FEWEST_VOXELS_FOR_MOTION, Grid
 
@@ -18,7 +18,7 @@ class Moments:
     """Sums over the valid voxels of each cell. f and m are the detail of the fixed and the moved image."""
 
     def __init__(self, sums: np.ndarray) -> None:
-        self.count = sums[0]
+        self.count, self._has_data = sums[0], sums[0] > 0.5
         self.products = sums[:4]  # the count, f f, f m and m m
         self.signals = sums[4:6]  # the fixed and the moved image themselves
         self.gradient_by_fixed = sums[6:9]  # f times the gradient of f, per mm
@@ -26,12 +26,14 @@ class Moments:
         self.gradient_products = sums[12:]  # products of gradients: kk, jj, ii, kj, ki and ji
 
     def percentile(
-        self, values: np.ndarray, percent: ArrayLike, *, where: np.ndarray | bool = True, otherwise: float = 0
+        self, values: np.ndarray, percent: float, *, where: np.ndarray | bool = True, otherwise: float = 0
     ) -> Any:
         """Of a value that each cell has, over an even sample of those that hold data."""
-        chosen = values[(self.count > 0.5) & where]
-        sample = chosen[:: 1 + len(chosen) // SAMPLE_CELLS] if len(chosen) else [otherwise]
-        return np.percentile(sample, np.asarray(percent)).astype(F32)
+        chosen = values[self._has_data & where]
+        if not len(chosen):
+            return F32(otherwise)
+        sample = chosen[:: 1 + len(chosen) // SAMPLE_CELLS]
+        return np.partition(sample, rank := round(percent / 100 * (len(sample) - 1)))[rank]
 
 
 class Cells:
@@ -86,59 +88,61 @@ def _sum(
     stop: int,
     sums: np.ndarray,
 ) -> None:
-    """Each step runs along a whole row, so that the compiler can use vector instructions."""
-    dk, dj, di, depth, height, width = (
-        layout[0, 0],
-        layout[0, 1],
-        layout[0, 2],
-        layout[1, 0],
-        layout[1, 1],
-        layout[1, 2],
-    )
-    length = sums.shape[3] * width
-    line, weighted, mixed = np.empty((SUMS, length), F32), np.empty((6, length), F32), np.empty((3, length), F32)
+    dk, dj, di = layout[0, 0], layout[0, 1], layout[0, 2]
+    depth, height, width = layout[1, 0], layout[1, 1], layout[1, 2]
+    _, rows, columns = fixed.shape
+    length, steps = sums.shape[3] * width, (dk * rows * columns, dj * columns, di)
+    line = np.empty((SUMS, length + -length % LANES), F32)
     for layer in range(first, stop):
         for band in range(sums.shape[2]):
             line.fill(0)
             for k in range(dk + layer * depth, dk + (layer + 1) * depth):
                 for j in range(dj + band * height, dj + (band + 1) * height):
-                    share, f_row, m_row = valid[k, j, di:], f[k, j, di:], m[k, j, di:]
-                    for axis in range(3):
-                        a, b, c = dk * (axis == 0), dj * (axis == 1), di * (axis == 2)
-                        f_next, f_last = f[k + a, j + b, di + c :], f[k - a, j - b, di - c :]
-                        m_next, m_last = m[k + a, j + b, di + c :], m[k - a, j - b, di - c :]
-                        scale = per_mm[axis]
-                        for i in range(length):
-                            gradient = scale * (f_next[i] - f_last[i])
-                            weighted[axis, i] = share[i] * gradient
-                            mixed[axis, i] = gradient + mix * (scale * (m_next[i] - m_last[i]) - gradient)
-                    for i in range(length):
-                        weighted[3, i], weighted[4, i] = share[i] * f_row[i], share[i] * m_row[i]
-                    for i in range(length):
-                        line[0, i] += share[i]
-                    _add(line[1], weighted[3], f_row)
-                    _add(line[2], weighted[3], m_row)
-                    _add(line[3], weighted[4], m_row)
-                    _add(line[4], share, fixed[k, j, di:])
-                    _add(line[5], share, moved[k, j, di:])
-                    for axis in range(3):
-                        _add(line[6 + axis], weighted[axis], f_row)
-                        _add(line[9 + axis], weighted[axis], m_row)
-                        _add(line[12 + axis], weighted[axis], mixed[axis])
-                        _add(line[15 + axis], weighted[axis // 2], mixed[(axis + 3) // 2])
+                    for i in range(0, length, LANES):
+                        at, left = (k * rows + j) * columns + di + i, length - i
+                        share, f_here, m_here = load(valid, at, left), load(f, at, left), load(m, at, left)
+                        _add(line, 0, i, share)
+                        _add(line, 1, i, share * f_here * f_here)
+                        _add(line, 2, i, share * f_here * m_here)
+                        _add(line, 3, i, share * m_here * m_here)
+                        _add(line, 4, i, share * load(fixed, at, left))
+                        _add(line, 5, i, share * load(moved, at, left))
+                        across, mixed_across = _gradients(f, m, at, left, steps[0], per_mm[0], mix, share)
+                        down, mixed_down = _gradients(f, m, at, left, steps[1], per_mm[1], mix, share)
+                        along, mixed_along = _gradients(f, m, at, left, steps[2], per_mm[2], mix, share)
+                        for entry, factor in ((6, f_here), (9, m_here)):
+                            _add(line, entry, i, across * factor)
+                            _add(line, entry + 1, i, down * factor)
+                            _add(line, entry + 2, i, along * factor)
+                        _add(line, 12, i, across * mixed_across)
+                        _add(line, 13, i, down * mixed_down)
+                        _add(line, 14, i, along * mixed_along)
+                        _add(line, 15, i, across * mixed_down)
+                        _add(line, 16, i, across * mixed_along)
+                        _add(line, 17, i, down * mixed_along)
             for entry in range(SUMS):
-                out = sums[entry, layer, band]
                 if width == 2:  # the usual case, spelt out because a fixed stride compiles to much faster code
-                    for cell in range(len(out)):
-                        out[cell] = line[entry, 2 * cell] + line[entry, 2 * cell + 1]
-                else:
-                    out.fill(0)
-                    for offset in range(width):
-                        for cell in range(len(out)):
-                            out[cell] += line[entry, width * cell + offset]
+                    for cell in range(sums.shape[3]):
+                        sums[entry, layer, band, cell] = line[entry, 2 * cell] + line[entry, 2 * cell + 1]
+                    continue
+                for cell in range(sums.shape[3]):
+                    sums[entry, layer, band, cell] = line[entry, width * cell]
+                for offset in range(1, width):
+                    for cell in range(sums.shape[3]):
+                        sums[entry, layer, band, cell] += line[entry, np.uint64(width * cell + offset)]
 
 
-@kernel
-def _add(total: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    for i in range(len(total)):
-        total[i] += left[i] * right[i]
+@inlined
+def _gradients(
+    f: np.ndarray, m: np.ndarray, at: int, count: int, step: int, per_mm: float, mix: float, share: Any
+) -> tuple[Any, Any]:
+    """Along one axis: that of f times `share`, and that of the mixture of f and m."""
+    of_f = per_mm * (load(f, at + step, count) - load(f, at - step, count))
+    of_m = per_mm * (load(m, at + step, count) - load(m, at - step, count))
+    return share * of_f, of_f + mix * (of_m - of_f)
+
+
+@inlined
+def _add(line: np.ndarray, entry: int, i: int, run: Any) -> None:
+    at = entry * line.shape[1] + i
+    store(line, at, load(line, at, LANES) + run, LANES)

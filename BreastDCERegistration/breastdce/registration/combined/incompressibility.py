@@ -1,9 +1,11 @@
 """The prior that tissue keeps its volume, and that enhancing tissue changes only as its surroundings do."""
 
+from operator import call
+
 import numpy as np
 
 from breastdce.image.map import Map
-from breastdce.image.separable import along_axes, transposed
+from breastdce.image.separable import Separable, along_axes, transposed
 from breastdce.transform.bspline import SplineField
 from breastdce.transform.protocol import cofactors
 
@@ -35,9 +37,10 @@ class Incompressibility:
         onto_probes = field.averaging(at_mm, tissue.grid.positions_in(field.grid), 0.3 * knots_mm)
         share, lesion = along_axes(np.array([tissue.values, enhancing.values]), onto_probes)
         jacobian = field.jacobian(at_mm)
-        self._gradients = [field.bases(at_mm, axis) for axis in range(3)]
+        slopes, around = [field.bases(at_mm, a) for a in range(3)], field.averaging(at_mm, at_mm, SURROUNDINGS_SIGMA_MM)
+        self._slopes, self._from_slopes = [*map(Separable, slopes)], [*map(Separable, map(transposed, slopes))]
+        self._around, self._from_around = Separable(around), Separable(transposed(around))
         self._cofactors = np.ascontiguousarray(cofactors(jacobian).swapaxes(0, 1))  # [along, component]
-        self._around = field.averaging(at_mm, at_mm, SURROUNDINGS_SIGMA_MM)
         change = (self._cofactors[0] * jacobian[:, 0]).sum(0) - 1
 
         squares = share * change**2
@@ -50,14 +53,14 @@ class Incompressibility:
 
         self.gradient = self._force(change)
         stiffness = self._cofactors**2 * (self._weight + self._uniformity)
-        self.diagonal = np.sum([along_axes(stiffness[a], [m.T**2 for m in self._gradients[a]]) for a in range(3)], 0)
+        self.diagonal = np.sum([along_axes(stiffness[a], [m.T**2 for m in slopes[a]]) for a in range(3)], 0)
 
     def apply(self, step: np.ndarray) -> np.ndarray:
-        gradients = np.array([along_axes(step, matrices) for matrices in self._gradients])
+        gradients = np.array([slope(step) for slope in self._slopes])
         return self._force(np.einsum("ab...,ab...->...", self._cofactors, gradients))
 
     def _force(self, change: np.ndarray) -> np.ndarray:
-        uneven = self._uniformity * (change - along_axes(change, self._around))
-        pressure = self._weight * change + uneven - along_axes(uneven, transposed(self._around))
-        across, down, along = map(along_axes, self._cofactors * pressure, map(transposed, self._gradients))
+        uneven = self._uniformity * (change - self._around(change))
+        pressure = self._weight * change + uneven - self._from_around(uneven)
+        across, down, along = map(call, self._from_slopes, self._cofactors * pressure)
         return across + down + along

@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from breastdce._runtime.compiled import kernel
+from breastdce._runtime.compiled import inlined, kernel
+from breastdce._runtime.lanes import LANES, load, store, zeros
 from breastdce.image.map import Map
 from breastdce.image.separable import along_axes
 from breastdce.transform.bspline import SplineAxis, SplineField
@@ -90,29 +92,40 @@ def _differences(
     values: np.ndarray, offsets: np.ndarray, taps: np.ndarray, weights: np.ndarray, square: bool, out: np.ndarray
 ) -> None:
     """With D a stencil and w its weights, add w (D v)**2 to `out[0]` if `square`, and else D' w D v to `out`."""
-    scratch = np.empty(values.shape[1], F32)
+    size, margin = values.shape[1], np.abs(offsets).max()
+    room = size + 2 * margin + LANES
+    padded, weighted = np.zeros((3, room), F32), np.zeros((3, room), F32)
     for component in range(3):
-        for stencil in range(len(taps)):
-            start, stop = -offsets[stencil, 0], values.shape[1]
-            for tap in range(MOST_TAPS):
-                stop = min(stop, values.shape[1] - offsets[stencil, tap])
-            difference, weight = scratch[: stop - start], weights[stencil, start:stop]
-            difference.fill(0)
-            for tap in range(MOST_TAPS):
-                factor, source = taps[stencil, tap], values[component, start + offsets[stencil, tap] :]
-                for i in range(len(difference) if factor else 0):
-                    difference[i] += factor * source[i]
+        for i in range(size):
+            padded[component, np.uint64(margin + i)] = values[component, i]
+    for stencil in range(len(taps)):
+        for i in range(0, size, LANES):
+            a, b, c = _stencil(padded, margin + i, offsets, taps, stencil, 1)
+            weight = load(weights, stencil * size + i, size - i)
             if square:
-                target = out[0, start:]
-                for i in range(len(difference)):
-                    target[i] += weight[i] * difference[i] * difference[i]
-                continue
-            for i in range(len(difference)):
-                difference[i] *= weight[i]
-            for tap in range(MOST_TAPS):
-                factor, target = taps[stencil, tap], out[component, start + offsets[stencil, tap] :]
-                for i in range(len(difference) if factor else 0):
-                    target[i] += factor * difference[i]
+                store(out, i, load(out, i, size - i) + weight * (a * a + b * b + c * c), size - i)
+            else:
+                for component, difference in enumerate((a, b, c)):
+                    store(weighted, component * room + margin + i, weight * difference, LANES)
+        for i in range(0, 0 if square else size, LANES):
+            for component, force in enumerate(_stencil(weighted, margin + i, offsets, taps, stencil, -1)):
+                store(out, component * size + i, load(out, component * size + i, size - i) + force, size - i)
+
+
+@inlined
+def _stencil(
+    values: np.ndarray, at: int, offsets: np.ndarray, taps: np.ndarray, stencil: int, way: int
+) -> tuple[Any, Any, Any]:
+    """A run of each component's differences or, if `way` is -1, of their transpose."""
+    a = b = c = zeros()
+    for tap in range(MOST_TAPS):
+        factor = taps[stencil, tap]
+        if factor != 0:
+            start = at + way * offsets[stencil, tap]
+            a += factor * load(values, start, LANES)
+            b += factor * load(values, start + values.shape[1], LANES)
+            c += factor * load(values, start + 2 * values.shape[1], LANES)
+    return a, b, c
 
 
 @kernel

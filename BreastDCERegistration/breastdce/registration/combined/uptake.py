@@ -15,10 +15,10 @@ Sums are kept for cells of about 2 x 2 x 2 voxels, so each step reads the voxels
 
 import numpy as np
 
-from breastdce._runtime.threads import in_parallel, side_by_side, slabs
+from breastdce._runtime.threads import in_parallel, side_by_side
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Pyramid
-from breastdce.image.separable import along_axes, blur_matrices, by_slab
+from breastdce.image.separable import Separable, blur_matrices
 from breastdce.registration.combined.brightness import Brightness
 from breastdce.registration.combined.cells import Cells, Moments
 from breastdce.registration.optimize.data_term import Blocks, DataTerm, symmetric
@@ -51,7 +51,7 @@ class UptakeModel:
         grid = self._fixed.grid
         self._cells = Cells(grid, CELL_VOX * voxel_mm, slicewise=fixed.slicewise)
         self._offset, self._window = (
-            blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2))
+            Separable(blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2)))
             for on, width in ((grid, OFFSET_VOX), (self._cells.grid, WINDOW_VOX))
         )
         self._fixed_detail = self._detail(self._fixed.values)
@@ -64,12 +64,10 @@ class UptakeModel:
         """
         moments, blocks = self._moments(field, alignment), Blocks(self._cells.grid, field)
 
-        brightness, near = side_by_side(
-            lambda: Brightness(moments), lambda: along_axes(moments.products[:3], self._window)
-        )
+        brightness, near = side_by_side(lambda: Brightness(moments), lambda: self._window(moments.products[:3]))
         (gain, precision), confidence = side_by_side(
             lambda: self._fit(moments, near, brightness.usual_ratio),
-            lambda: self._priority / (1 + UPTAKE_DISCOUNT * along_axes(brightness.uptake**2, self._window)),
+            lambda: self._priority / (1 + UPTAKE_DISCOUNT * self._window(brightness.uptake**2)),
         )
         weight = gain * precision * confidence
         hessian, gradient, shares = side_by_side(
@@ -91,8 +89,8 @@ class UptakeModel:
         return self._cells.moments((self._fixed.values, moved), details, valid, alignment)
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
-        detail, offset_in = np.empty_like(values), by_slab(values, self._offset)
-        in_parallel(lambda s: np.subtract(values[s], offset_in(s), out=detail[s]), slabs(len(values), values[0].size))
+        detail, offset = np.empty_like(values), self._offset
+        in_parallel(lambda s: np.subtract(values[s], offset.slices(values, s), out=detail[s]), offset.slabs(values))
         return detail
 
     def _fit(self, moments: Moments, near: np.ndarray, usual: np.float32) -> tuple[np.ndarray, np.ndarray]:
@@ -108,9 +106,7 @@ class UptakeModel:
         np.clip(gain, usual / WIDEST_GAIN, usual * WIDEST_GAIN, out=gain)
 
         squares = np.maximum(moved_moved - gain * (2 * fixed_moved - gain * fixed_fixed), 0)
-        expected = along_axes(squares, self._window) / count_near + usual**2 * (
-            LEAST_MISFIT * noise + MODEL_ERROR * variance
-        )
+        expected = self._window(squares) / count_near + usual**2 * (LEAST_MISFIT * noise + MODEL_ERROR * variance)
         spread = (DEGREES_OF_FREEDOM * expected + squares / (count + F32(1e-3))) / (DEGREES_OF_FREEDOM + 1)
         return gain, 1 / spread
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from breastdce.image.separable import along_axes
+from breastdce.image.separable import Separable
 from breastdce.transform.bspline import SplineAxis, SplineField
 
 # The order of the derivative along k, j and i, and how often each occurs among the second derivatives.
@@ -15,17 +15,18 @@ class BendingEnergy:
     """`weight` times the integral, in mm, of the squared second derivatives. A slice counts as its step thick."""
 
     def __init__(self, field: SplineField, weight: float) -> None:
-        self._parts = []
+        parts = []
         for orders, count in _SECOND_DERIVATIVES.items():
             across, down, along = (_gram(axis, order) for axis, order in zip(field.axes, orders, strict=True))
             if across.any() and down.any() and along.any():
-                self._parts.append([np.float32(weight * count) * across, down, along])
+                parts.append([np.float32(weight * count) * across, down, along])
+        self._parts = [*map(Separable, parts)]
         self.gradient = self.apply(field.coefficients)
-        diagonals = (np.einsum("kk,jj,ii->kji", *part) for part in self._parts)
+        diagonals = (np.einsum("kk,jj,ii->kji", *part) for part in parts)
         self.diagonal = sum(diagonals, np.zeros_like(self.gradient[0]))
 
     def apply(self, step: np.ndarray) -> np.ndarray:
-        return sum((along_axes(step, part) for part in self._parts), np.zeros_like(step))
+        return sum((part(step) for part in self._parts), np.zeros_like(step))
 
 
 @lru_cache(maxsize=256)

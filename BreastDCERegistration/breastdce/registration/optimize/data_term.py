@@ -5,7 +5,7 @@ import numpy as np
 from breastdce._runtime.compiled import kernel
 from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.image.grid import Grid
-from breastdce.image.separable import along_axes, transposed
+from breastdce.image.separable import Separable, along_axes, transposed
 from breastdce.transform.bspline import SplineField
 from breastdce.transform.protocol import Positions
 
@@ -56,14 +56,14 @@ class DataTerm:
     """
 
     def __init__(self, field: SplineField, at_mm: Positions, hessian: np.ndarray, gradient: np.ndarray) -> None:
-        self._bases = field.bases(at_mm)
+        bases = field.bases(at_mm)
+        self._onto_points, self._onto_knots = Separable(bases), Separable(transposed(bases))
         self._hessian = np.ascontiguousarray(hessian, F32)
-        self.gradient = along_axes(gradient, transposed(self._bases))
-        self.diagonal = along_axes(hessian[[0, 1, 2], [0, 1, 2]], [basis.T**2 for basis in self._bases])
+        self.gradient = self._onto_knots(gradient)
+        self.diagonal = along_axes(hessian[[0, 1, 2], [0, 1, 2]], [basis.T**2 for basis in bases])
 
     def apply(self, step: np.ndarray) -> np.ndarray:
-        weighted = np.einsum("ab...,b...->a...", self._hessian, along_axes(step, self._bases))
-        return along_axes(weighted, transposed(self._bases))
+        return self._onto_knots(np.einsum("ab...,b...->a...", self._hessian, self._onto_points(step)))
 
 
 def symmetric(entries: np.ndarray) -> np.ndarray:
