@@ -82,7 +82,7 @@ def telling_views(grid: Grid) -> list[View]:
 
 def subtraction(pre: np.ndarray, post: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
     """`post - pre`, and 0 where there is no data. It is int16 if that holds it exactly, and else float32."""
-    small = all(each.dtype.kind in "iu" and each.min() >= 0 and each.max() < 2**15 for each in (pre, post))
+    small = all(each.dtype.kind in "iu" and 0 <= int(np.bitwise_or.reduce(each, None)) < 2**15 for each in (pre, post))
     out = np.empty(pre.shape, np.int16 if small else np.float32)
 
     def subtract(slab: slice) -> None:

@@ -26,4 +26,5 @@ def loading_for_one_job() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # or each full collection would go through all that was imported
         gc.enable()

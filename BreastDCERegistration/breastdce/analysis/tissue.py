@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from breastdce.anatomy.region import BreastRegion, stated
 from breastdce.image.grid import Grid
@@ -31,7 +30,7 @@ class Breast:
     @classmethod
     def of(cls, region: BreastRegion, grid: Grid) -> Breast:
         both = region.both
-        outline = ndimage.grey_closing(both.values, 3)
+        outline = ~local_maximum(~local_maximum(both.values, (1, 1, 1)), (1, 1, 1))
         if not outline.any():
             outline = ~outline
         box = refined(widened(bounds(outline), MARGIN_MM / both.grid.spacing_mm, outline.shape), both.grid, grid)

@@ -23,8 +23,8 @@ def _band(matrix: np.ndarray, rows: int) -> np.ndarray:
         first, stop = matrix.shape[1], 0
         for row in range(group * rows, min((group + 1) * rows, len(matrix))):
             for column in range(matrix.shape[1]):
-                if matrix[row, column]:
-                    first, stop = min(first, column), max(stop, column + 1)
+                is_used = matrix[row, column] != 0
+                first, stop = min(first, column if is_used else first), max(stop, (column + 1) * is_used)
         band[group, 0], band[group, 1] = first, stop
     return band
 
@@ -33,8 +33,12 @@ def _band(matrix: np.ndarray, rows: int) -> np.ndarray:
 def apply(
     stack: np.ndarray,
     skipped: int,
-    matrices: tuple[np.ndarray, np.ndarray, np.ndarray],
-    bands: tuple[np.ndarray, np.ndarray, np.ndarray],
+    across: np.ndarray,
+    down: np.ndarray,
+    along: np.ndarray,
+    across_band: np.ndarray,
+    down_band: np.ndarray,
+    along_band: np.ndarray,
     first: int,
     stop: int,
     out: np.ndarray,
@@ -42,9 +46,8 @@ def apply(
 ) -> None:
     """Write slices `first` to `stop` of each result into `out`, from its slice `to` on.
 
-    `stack` lacks its first `skipped` slices, which those do not need. The last matrix is transposed.
+    `stack` lacks its first `skipped` slices, which those do not need. `along` is transposed.
     """
-    (across, down, along), (across_band, down_band, along_band) = matrices, bands
     (count, depth, height, width), (_, slices, rows, columns) = stack.shape, out.shape
     area = height * width
     planes, lines = np.empty((ROWS, area), F32), np.empty((ROWS, width), F32)

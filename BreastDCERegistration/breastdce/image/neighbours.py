@@ -9,7 +9,8 @@ from breastdce.image.grid import Grid
 
 def nearest(values: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
     """The nearest voxel's value at each voxel of a grid with the same axes."""
-    for axis, at_mm in reversed(list(enumerate(onto.positions_in(grid)))):
+    axes = list(enumerate(onto.positions_in(grid)))
+    for axis, at_mm in axes[:: 1 if onto.voxel_count < grid.voxel_count else -1]:  # the last is slow, so on few rows
         values = values.take(np.round(at_mm / grid.spacing_mm[axis]).astype(int), axis, mode="clip")
     return values
 

@@ -6,7 +6,6 @@ import errno
 import json
 import os
 import shutil
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -14,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from isal import isal_zlib
 
 from breastdce._runtime.threads import in_parallel
 from breastdce.errors import OutputError
@@ -197,7 +197,7 @@ def _checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
-            checksum = zlib.crc32(chunk, checksum)
+            checksum = isal_zlib.crc32(chunk, checksum)
     return checksum
 
 

@@ -4,6 +4,7 @@ Small values are stored under the names of their fields, so renaming one of thos
 """
 
 import json
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
 from typing import Any, BinaryIO
@@ -73,7 +74,10 @@ def write_record(record: Record, file: BinaryIO) -> None:
         "analysis": record.analysis,
     }
     text = json.dumps(content, default=plain)
-    np.savez_compressed(file, record=np.frombuffer(text.encode(), np.uint8), **arrays)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:  # numpy's own level is slow
+        for name, array in {"record": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
 
 
 def read_record(file: BinaryIO) -> Record:

@@ -10,7 +10,7 @@ from breastdce.image.map import Map
 from breastdce.registration.combined import uptake
 from breastdce.registration.combined.brightness import Brightness
 from breastdce.registration.combined.uptake import UptakeModel
-from breastdce.registration.optimize.data_term import Blocks, DataTerm
+from breastdce.registration.optimize.data_term import DataTerm
 from breastdce.transform.bspline import SplineField
 
 F32 = np.float32
@@ -21,7 +21,7 @@ STRIDE = 1.4  # noise in the fixed image's gradients makes a plain step too shor
 
 class ContrastModel(UptakeModel):
     def linearised(self, field: SplineField, alignment: float) -> tuple[DataTerm, Map, Map]:
-        moments, blocks = self._moments(field, 0), Blocks(self._cells.grid, field)
+        moments, blocks = self._moments(field, 0), self._blocks_of(field)
         near = wide = self._window(moments.products)
         for _ in range(WIDER):
             wide = self._window(wide)

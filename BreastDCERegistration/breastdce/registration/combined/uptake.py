@@ -22,7 +22,7 @@ from breastdce.image.separable import Separable, blur_matrices
 from breastdce.registration.combined.brightness import Brightness
 from breastdce.registration.combined.cells import Cells, Moments
 from breastdce.registration.optimize.data_term import Blocks, DataTerm, symmetric
-from breastdce.transform.bspline import SplineField
+from breastdce.transform.bspline import SplineAxis, SplineField
 from breastdce.transform.protocol import cofactors
 from breastdce.transform.warp import warp
 
@@ -54,7 +54,7 @@ class UptakeModel:
             Separable(blur_matrices(on, self._cells.sloped * np.maximum(width * voxel_mm, grid.spacing_mm / 2)))
             for on, width in ((grid, OFFSET_VOX), (self._cells.grid, WINDOW_VOX))
         )
-        self._fixed_detail = self._detail(self._fixed.values)
+        self._fixed_detail, self._blocks = self._detail(self._fixed.values), dict[tuple[SplineAxis, ...], Blocks]()
         self._priority = F32(1) if priority is None else priority.on(self._cells.grid)
 
     def linearised(self, field: SplineField, alignment: float) -> tuple[DataTerm, Map, Map]:
@@ -62,7 +62,7 @@ class UptakeModel:
 
         For `alignment`, see the `mix` of `Cells.moments`.
         """
-        moments, blocks = self._moments(field, alignment), Blocks(self._cells.grid, field)
+        moments, blocks = self._moments(field, alignment), self._blocks_of(field)
 
         brightness, near = side_by_side(lambda: Brightness(moments), lambda: self._window(moments.products[:3]))
         (gain, precision), confidence = side_by_side(
@@ -87,6 +87,11 @@ class UptakeModel:
             valid *= self._fixed.valid
         details = self._fixed_detail, self._detail(moved)
         return self._cells.moments((self._fixed.values, moved), details, valid, alignment)
+
+    def _blocks_of(self, field: SplineField) -> Blocks:
+        if field.axes not in self._blocks:
+            self._blocks[field.axes] = Blocks(self._cells.grid, field)
+        return self._blocks[field.axes]
 
     def _detail(self, values: np.ndarray) -> np.ndarray:
         detail, offset = np.empty_like(values), self._offset

@@ -3,6 +3,7 @@
 import numpy as np
 
 from breastdce._runtime.compiled import kernel
+from breastdce._runtime.lanes import LANES, load, store, zeros
 from breastdce._runtime.threads import in_parallel, slabs
 from breastdce.image.grid import Grid
 from breastdce.image.separable import Separable, along_axes, transposed
@@ -25,13 +26,11 @@ class Blocks:
         self.shape, self.sizes = tuple(len(centres) for centres in self.centres_mm), sizes
         origin_lps = grid.index_to_lps((np.array(sizes) - 1) / 2)
         self.grid = Grid(self.shape, grid.spacing_mm * sizes, origin_lps, grid.axes_lps)  # the last may be cut short
+        self._summing = Separable([np.arange(block[-1] + 1)[:, None] == block for block in self.of_voxel])
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """The sum of `values` over each block."""
-        members = [
-            np.arange(count)[:, None] == of_voxel for count, of_voxel in zip(self.shape, self.of_voxel, strict=True)
-        ]
-        return along_axes(values, [member.astype(F32) for member in members])
+        return self._summing(values)
 
     def normal_equations(
         self, gradient: np.ndarray, residual: np.ndarray, weight: np.ndarray
@@ -63,7 +62,26 @@ class DataTerm:
         self.diagonal = along_axes(hessian[[0, 1, 2], [0, 1, 2]], [basis.T**2 for basis in bases])
 
     def apply(self, step: np.ndarray) -> np.ndarray:
-        return self._onto_knots(np.einsum("ab...,b...->a...", self._hessian, self._onto_points(step)))
+        return self._onto_knots(products(self._hessian, self._onto_points(step)))
+
+
+def products(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """`(a, b, ...)` times `(b, ...)`, at each place. Both are float32 and contiguous."""
+    out = np.empty((len(matrices), *vectors.shape[1:]), F32)
+    _multiply(matrices.reshape(-1), vectors.reshape(len(vectors), -1), out.reshape(len(out), -1))
+    return out
+
+
+@kernel
+def _multiply(matrices: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+    columns, size = vectors.shape
+    for row in range(len(out)):
+        for i in range(0, size, LANES):
+            total = zeros()
+            for column in range(columns):
+                at = column * size + i
+                total += load(matrices, row * columns * size + at, size - i) * load(vectors, at, size - i)
+            store(out, row * size + i, total, size - i)
 
 
 def symmetric(entries: np.ndarray) -> np.ndarray:
