@@ -2,13 +2,8 @@
 
 import os
 import shutil
-import threading
 from collections.abc import Sequence
-from concurrent.futures import wait
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +12,12 @@ import SimpleITK as sitk
 
 from breastdce import io, report
 from breastdce._runtime.paths import PathLike, user_path
-from breastdce._runtime.threads import background
+from breastdce._runtime.process import MANY_VOXELS, make_room_for
 from breastdce.analysis import Analysis
 from breastdce.analysis.images import kinetic_maps, label_maps, motion_maps, subtractions
 from breastdce.analysis.phases import FEW_PHASES, MOST_SHOWN, shown_phases
 from breastdce.analysis.timing import check_settings
-from breastdce.correction.result import Correction
+from breastdce.correction.result import Correction, PhaseResult
 from breastdce.correction.whole_exam import check_phases, correct
 from breastdce.errors import OutputError, SettingsError
 from breastdce.exam import Exam
@@ -39,8 +34,6 @@ from breastdce.progress import Progress, ProgressCallback
 type Source = Exam | PathLike | Sequence[PathLike]
 
 DEFAULTS = JobOptions()
-MANY_VOXELS = 100_000_000  # with more, memory is dearer than time
-LOOK_S = 0.2  # for a wish to cancel
 
 
 def run_job(
@@ -80,7 +73,7 @@ def run_job(
                 progress=step.part(0.1, 0.75),
                 store=store,
             )
-        return _write(correction, store, places, staging, options, step.part(0.75, 1), clock)
+        return _write(_in_memory(correction), store, places, staging, options, step.part(0.75, 1), clock)
 
 
 def write_result(
@@ -102,7 +95,7 @@ def write_result(
         store = writer.PhaseStore(staging, len(correction.phases), correction.grid)
         for index, image in enumerate(correction.exam.phases):
             store[index] = image
-        return _write(correction, store, places, staging, options, Progress(progress), Clock())
+        return _write(_in_memory(correction), store, places, staging, options, Progress(progress), Clock())
 
 
 def _paths(source: Source) -> list[Path]:
@@ -138,6 +131,26 @@ def _checked_places(exam: Exam, options: JobOptions, staging: Path) -> Places:
     return Places.of(options, Grid.of(reference), len(exam.phases))
 
 
+def _in_memory(correction: Correction) -> Correction:
+    """A few phases are read once for all that is made of them. One that was kept as acquired is there already."""
+    stored, acquired = correction.exam.phases, correction.original.phases
+    if len(stored) > FEW_PHASES:
+        return correction
+    make_room_for(correction.grid.voxel_count)
+    phases = [
+        correction.acquired(n)
+        if isinstance(stored, writer.PhaseStore) and _is_as_acquired(phase, acquired[n])
+        else stored[n]
+        for n, phase in enumerate(correction.phases)
+    ]
+    return replace(correction, exam=replace(correction.exam, phases=phases))
+
+
+def _is_as_acquired(phase: PhaseResult, acquired: sitk.Image) -> bool:
+    is_unmoved = phase.verdict.kind in ("reference", "still") and Grid.of(acquired).matches(phase.motion.grid, 1e-6)
+    return is_unmoved and bool(phase.valid().all())
+
+
 def _write(
     correction: Correction,
     store: writer.PhaseStore,
@@ -147,9 +160,7 @@ def _write(
     progress: Progress,
     clock: Clock,
 ) -> dict[str, Any]:
-    found, places, count = None, places.carried(correction), len(correction.phases)
-    if count <= FEW_PHASES:  # every step below then shares one copy
-        correction = replace(correction, exam=replace(correction.exam, phases=list(correction.exam.phases)))
+    found, places = None, places.carried(correction)
     maps.write_masks(places.images(correction.grid), staging)
     if options.analyse:
         found = _write_analysis(correction, places, staging, options, progress.part(0, 0.75), clock)
@@ -174,21 +185,21 @@ def _write(
 def _write_analysis(
     correction: Correction, places: Places, staging: Path, options: JobOptions, progress: Progress, clock: Clock
 ) -> Analysis:
-    """The maps are written in the background. In a usual exam, the subtractions need not wait for the analysis."""
-    later, is_over = range(1, len(correction.phases)), threading.Event()
-    with background() as start, ExitStack() as undo:
-        undo.callback(is_over.set)
-        write = partial(
-            start, partial(maps.write_maps, folder=staging, progress=Progress(lambda *_: not is_over.is_set()))
-        )
+    """In a usual exam, the subtractions need not wait for the analysis."""
+    later, is_large = range(1, len(correction.phases)), correction.grid.voxel_count > MANY_VOXELS
+    with maps.writing_meanwhile(staging, progress.part(0.8, 0.8, "Writing maps"), in_turn=is_large) as (write, finish):
         write(motion_maps(correction))
-        if is_small := len(later) <= MOST_SHOWN and correction.grid.voxel_count < MANY_VOXELS:
+        if is_usual := len(later) <= MOST_SHOWN and not is_large:
             write(subtractions(correction, later, later))
         with clock.timing("analysing"):
             found = places.analysis(correction, progress.part(0, 0.5))
-        if not is_small:
+        make_room_for(correction.grid.voxel_count)
+        if not is_usual:
             write(subtractions(correction, later, shown_phases(correction, found.timing)))
-        writing = write(chain(kinetic_maps(correction, found), label_maps(correction, found)))
+        kinetic = kinetic_maps(correction, found)
+        for share in [kinetic] if is_large else ([each] for each in kinetic):
+            write(share)
+        write(label_maps(correction, found))
         with clock.timing("report"):
             progress(0.5, "Writing the report")
             maps.write_tables(correction, found, staging)
@@ -197,7 +208,5 @@ def _write_analysis(
                 correction, found, staging / layout.REPORT, identify=options.identify, thumbnail=thumbnail
             )
         with clock.timing("maps"):
-            progress(0.8, "Writing maps")
-            while wait([writing], LOOK_S).not_done:
-                progress(0.8, "Writing maps")
+            finish()
     return found

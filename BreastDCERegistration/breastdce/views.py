@@ -80,10 +80,17 @@ def telling_views(grid: Grid) -> list[View]:
     return [first] if 1 in grid.shape else [first, *(view for view in SCREENS_LPS if view != first)]
 
 
-def subtraction(pre: np.ndarray, post: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
-    """`post - pre`, and 0 where there is no data. It is int16 if that holds it exactly, and else float32."""
+def subtraction_type(pre: np.ndarray, post: np.ndarray) -> type:
+    """int16 if that holds `post - pre` exactly, and else float32."""
     small = all(each.dtype.kind in "iu" and 0 <= int(np.bitwise_or.reduce(each, None)) < 2**15 for each in (pre, post))
-    out = np.empty(pre.shape, np.int16 if small else np.float32)
+    return np.int16 if small else np.float32
+
+
+def subtraction(
+    pre: np.ndarray, post: np.ndarray, valid: np.ndarray | None = None, dtype: type | None = None
+) -> np.ndarray:
+    """`post - pre`, and 0 where there is no data. Its `dtype` is by default the `subtraction_type`."""
+    out: np.ndarray = np.empty(pre.shape, dtype or subtraction_type(pre, post))
 
     def subtract(slab: slice) -> None:
         np.subtract(post[slab], pre[slab], out=out[slab], dtype=out.dtype, casting="unsafe")

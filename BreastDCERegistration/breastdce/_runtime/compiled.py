@@ -25,4 +25,4 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A part of the kernels in the same file, for which a call would cost more than its work."""
-    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=True, no_cpython_wrapper=True)(function)
+    return numba.njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function)

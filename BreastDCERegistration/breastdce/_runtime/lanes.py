@@ -54,6 +54,17 @@ def _typed_store(_: Any, array: Any, start: Any, run: Any, count: Any) -> Any:
     return types.void(array, types.intp, _RUN, types.intp), write
 
 
+def _typed_prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Have the processor fetch a run that is needed soon. It may lie outside the array."""
+
+    def write(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        to_read, into_nearest_cache, as_data = map(_INDICES.element, (0, 3, 1))
+        address = _address(context, builder, array, *given)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, to_read, into_nearest_cache, as_data])
+
+    return types.void(array, types.intp), write
+
+
 def _typed_zeros(_: Any) -> Any:
     return _RUN(), lambda *_: _FLOATS(None)
 
@@ -72,7 +83,11 @@ def _masked(builder: Any, action: str, address: Any, count: Any, run: Any) -> An
     limit = _in_each_lane(builder, builder.trunc(count, _INDICES.element))
     place = [address, _INDICES.element(4), builder.icmp_signed("<", _INDICES(list(range(LANES))), limit)]
     result, arguments = (_FLOATS, [*place, run]) if action == "load" else (ir.VoidType(), [run, *place])
-    kind, name = ir.FunctionType(result, [each.type for each in arguments]), f"llvm.masked.{action}.v{LANES}f32.p0"
+    return _call(builder, f"llvm.masked.{action}.v{LANES}f32.p0", result, arguments)
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
@@ -104,4 +119,5 @@ _define("fsub", operator.sub)
 _define("fmul", operator.mul)
 load: Any = intrinsic(_typed_load)
 store: Any = intrinsic(_typed_store)
+prefetch: Any = intrinsic(_typed_prefetch)
 zeros: Any = intrinsic(_typed_zeros)

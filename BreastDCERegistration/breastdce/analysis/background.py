@@ -127,7 +127,7 @@ def gland_uptake(rise: np.ndarray, water: np.ndarray, signal: np.ndarray, blocks
 def fat_drift(rise: np.ndarray, is_fat: np.ndarray, tissue: Tissue) -> Map:
     grid, fat = tissue.fat.grid, tissue.fat.values
     is_dark = is_fat & (fat < DARK_FAT * tissue.gland.values)
-    return Map(grid, _mean_nearby(np.clip(rise, -fat, MOST_DRIFT * fat), is_dark, grid, DRIFT_MM))
+    return Map(grid, _mean_nearby(np.minimum(np.maximum(rise, -fat), MOST_DRIFT * fat), is_dark, grid, DRIFT_MM))
 
 
 def _mean_nearby(values: np.ndarray, where: np.ndarray, grid: Grid, sigma_mm: float) -> np.ndarray:

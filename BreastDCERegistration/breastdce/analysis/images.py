@@ -18,7 +18,7 @@ from breastdce.correction.verdict import name_mark, phase_name
 from breastdce.image.grid import Grid
 from breastdce.image.neighbours import nearest
 
-Maps = Iterator[tuple[str, Grid, Iterable[np.ndarray]]]
+Maps = Iterable[tuple[str, Grid, Iterable[np.ndarray]]]
 """The name, the grid and the slices of each, which may be made only as they are read."""
 
 KINETIC_MAPS = ("percent_enhancement", "ser", "curve_types", "time_to_enhancement", "max_slope")
@@ -40,15 +40,23 @@ def subtractions(correction: Correction, later: Iterable[int], shown: Collection
         for when in WHENS if index in shown else WHENS[1:]:
             pair, is_doubted = phases.signals([0, index], when), when == "after" and _is_unreliable(correction, index)
             end = phase_name(index, len(correction.phases), f"_{when}", unreliable=is_doubted)
-            yield f"subtraction_{end}", grid, views.subtraction(pair.pre, pair.early, pair.valid)
+            yield f"subtraction_{end}", grid, _subtracted(pair)
             if pair.valid is not None:
-                yield f"no_data_{end}", grid, ~pair.valid
+                yield f"no_data_{end}", grid, (~each for each in pair.valid)
             flats = phases.projections(pair, views.telling_views(grid)) if index in shown else {}
             for (view, side), flat in flats.items():
                 name = "_".join(filter(None, ["mip", view, side, end]))
                 yield name, flat.grid, flat.values
                 if flat.no_data.any():
                     yield f"no_data_{name}", flat.grid, flat.no_data
+
+
+def _subtracted(pair: Signals) -> Iterator[np.ndarray]:
+    dtype = views.subtraction_type(pair.pre, pair.early)
+    for slab in slabs(len(pair.pre), pair.pre[0].size):
+        yield from views.subtraction(
+            pair.pre[slab], pair.early[slab], None if pair.valid is None else pair.valid[slab], dtype
+        )
 
 
 def _is_unreliable(correction: Correction, index: int) -> bool:

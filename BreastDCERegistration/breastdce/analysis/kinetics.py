@@ -129,4 +129,4 @@ def _late(signals: Signals) -> np.ndarray:
 
 
 def _ratio(above: np.ndarray, below: np.ndarray, where: np.ndarray) -> np.ndarray:
-    return above * where / np.where(where, below, np.float32(1))
+    return above * where / (below * where + ~where)

@@ -80,7 +80,7 @@ class Measurer:
         percents = {side: 100 * uptake for side, uptake in uptakes.items()}
         breasts = tuple(BreastSummary(stated(side), percents.get(side), None) for side in correction.breast.sides)
         valid = gauge.describer.signals.valid
-        no_data_ml = 0.0 if valid is None else breast.volume_ml(~valid[breast.box])
+        no_data_ml = 0.0 if valid is None else breast.outside_ml(valid)
         warnings = warnings_of(self._protocol, self._timing, breasts)
         unedited = Analysis(
             settings=self._settings,

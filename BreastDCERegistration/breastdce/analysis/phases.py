@@ -36,16 +36,16 @@ class PhaseReader:
         self._keep.update(indices)
 
     def get(self, index: int, when: When) -> MaskedValues:
-        if (index, when) in self._kept:
-            return self._kept[index, when]
+        if (phase := self._kept.get((index, when))) is not None:
+            return phase
         correction = self._correction
         if when == "after":
             valid = correction.phases[index].valid()
             phase = values_of(correction.exam.phases[index]), None if valid.all() else valid
         else:
             phase = values_of(correction.acquired(index)), correction.acquired_valid(index)
-        self._kept = {key: kept for key, kept in self._kept.items() if key[0] in self._keep or key[0] == index}
-        self._kept[index, when] = phase
+        held = {key: kept for key, kept in self._kept.items() if key[0] in self._keep or key[0] == index}
+        self._kept = held | {(index, when): phase}  # a new one, since two threads may be reading
         return phase
 
     def signals(self, indices: Iterable[int], when: When, noise: float = 0.0, box: Box = ()) -> Signals:

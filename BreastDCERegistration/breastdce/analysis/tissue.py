@@ -48,9 +48,10 @@ class Breast:
     def projected_box(self) -> np.ndarray:
         return self.projected(self.grid)
 
-    def volume_ml(self, mask: np.ndarray) -> float:
-        """How much of the breast lies in a mask on the box."""
-        return int(np.count_nonzero(mask & self.mask(self.grid))) * self.grid.voxel_ml
+    def outside_ml(self, mask: np.ndarray) -> float:
+        """How much of the breast lies outside a mask on the reference grid."""
+        inside = self.mask(self.grid)
+        return int(np.count_nonzero(np.greater(inside, mask[self.box], out=inside))) * self.grid.voxel_ml
 
     def sampled_rows(self, *phases: np.ndarray) -> list[np.ndarray]:
         """Some rows of the box from each phase, as float32, and last the same rows of the breast's mask."""

@@ -35,7 +35,7 @@ class Working:
         self.labels = nearest(anatomy.labels.values, anatomy.labels.grid, self.grid)
         self.seen = np.ones(self.grid.shape, bool)
         if signals.valid is not None:
-            self.seen = ~local_maximum(nearest(~signals.valid[field.box], field.grid, self.grid), (0, 1, 1))
+            self.seen = ~local_maximum(~nearest(signals.valid[field.box], field.grid, self.grid), (0, 1, 1))
         self.depth_mm = self._depth_mm()
         self.breasts = among(self.labels, BREASTS.values())
         inside = self.breasts if self.breasts.any() else ~self.breasts

@@ -10,6 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce._runtime import limits
+from breastdce._runtime.process import make_room_for
 from breastdce._runtime.threads import background
 from breastdce.anatomy.finder import find_anatomy
 from breastdce.anatomy.outline import carried, with_outline
@@ -185,6 +186,7 @@ class _Corrector:
             motion = SplineField.zero(fixed.grid)
         elif self._bias is not None:
             gain = bias.compensation(self._bias, self.anatomy.breasts, motion, whole, moving, moving_is_later=is_later)
+        make_room_for(fixed.grid.voxel_count)
         moved = acquired.moved(motion, gain)
         valid = valid_in_both(moved.valid, fixed.valid)
         # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from breastdce._runtime.compiled import inlined, kernel
-from breastdce._runtime.lanes import LANES, load, store
+from breastdce._runtime.lanes import LANES, load, prefetch, store
 from breastdce._runtime.threads import in_parallel, slabs
 
 F32, U64 = np.float32, np.uint64
@@ -124,6 +124,7 @@ def _read(
                     starts[i] += np.int64(np.int32(held)) * stride
                     fractions[axis, i] = held - F32(np.int32(held))
             for i in range(width):
+                prefetch(flat, starts[i] + (i & 3) * strides[0] + 5 * strides[1])  # for the row after the next
                 values[k, j, i] = _blend(
                     flat, starts[i], strides[0], strides[1], fractions[0, i], fractions[1, i], fractions[2, i]
                 )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 from skimage import measure
 
+from breastdce._runtime.threads import in_parallel, side_by_side
 from breastdce.anatomy.region import BreastRegion
 from breastdce.correction.quality.match import Match, Matcher
 from breastdce.correction.quality.patches import largest_lead
@@ -55,7 +56,7 @@ class Evidence:
         volumes_ml = np.bincount(self.regions.ravel())[1:] * self.grid.voxel_ml
         searched = [n for n in np.argsort(-volumes_ml)[:MOST_SEARCHED] if volumes_ml[n] >= SMALLEST_SEARCHED_ML]
         regions = [self.regions == number + 1 for number in searched]
-        leads = [(self.lead(region, after), region) for region in regions]
+        leads = in_parallel(lambda region: (self.lead(region, after), region), regions)
         return max(leads, key=lambda pair: pair[0], default=(0.0, self.seen))
 
 
@@ -87,20 +88,26 @@ def gather(
     matcher, sign = Matcher(first, grid, usable), 1 if moving_is_later else -1
     earlier, later = (first, after)[::sign]
     coarse = grid.coarsened(np.where(forward.slicewise, 0, VOLUME_VOXEL_MM))
+    match_before, match_after, regions, volume_ratio = side_by_side(
+        lambda: matcher.match(before, acquired.valid[box] > 0.9, moved_is_later=moving_is_later),
+        lambda: matcher.match(after, valid, moved_is_later=moving_is_later),
+        lambda: _enhancing_regions(earlier, later, seen, grid),
+        lambda: interpolated(forward.volume_ratio(coarse), coarse, grid),
+    )
     return Evidence(
         grid,
         {side: mask[box] for side, mask in sides.items()},
         seen,
         usable & ~valid,
-        _enhancing_regions(earlier, later, seen, grid),
+        regions,
         displacement_mm,
         np.linalg.norm(displacement_mm, axis=0),
         consistency.error_mm.on(grid),
-        interpolated(forward.volume_ratio(coarse), coarse, grid),
+        volume_ratio,
         np.maximum(sign * (first - before), 0) * (100 / typical) * (acquired.valid[box] > 0.9),
         np.maximum(sign * (first - after), 0) * (100 / typical),
-        matcher.match(before, acquired.valid[box] > 0.9, moved_is_later=moving_is_later),
-        matcher.match(after, valid, moved_is_later=moving_is_later),
+        match_before,
+        match_after,
         lambda region, after: largest_lead(
             fixed, moving, forward if after else None, grid.index_to_lps(np.argwhere(region))
         ),

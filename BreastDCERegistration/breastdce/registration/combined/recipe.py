@@ -26,7 +26,7 @@ CAPTURE = Scale(voxel_mm=6, window_mm=30, node_mm=24, reach_mm=25, knot_mm=36, s
 CAPTURE_SETTINGS = BayesianSettings(similarity="ncc", iterations=3)
 COARSE = Refinement(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
 MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
-FINE = Refinement(voxel_mm=0, knot_mm=0, steps=2, iterations=22, alignment=0.85, slack=1)  # its sizes are settings
+FINE = Refinement(voxel_mm=0, knot_mm=0, steps=2, iterations=24, alignment=0.85, slack=1)  # its sizes are settings
 CATCH_UP = replace(COARSE, knot_mm=36, steps=2, iterations=28)
 FINE_FOLLOWING = replace(FINE, steps=2, iterations=18)
 
