@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from breastdce import io, report
 from breastdce._runtime.paths import PathLike, user_path
 from breastdce._runtime.process import MANY_VOXELS, make_room_for
+from breastdce._runtime.threads import background
 from breastdce.analysis import Analysis
 from breastdce.analysis.images import kinetic_maps, label_maps, motion_maps, subtractions
 from breastdce.analysis.phases import FEW_PHASES, MOST_SHOWN, shown_phases
@@ -162,20 +163,22 @@ def _write(
 ) -> dict[str, Any]:
     found, places = None, places.carried(correction)
     maps.write_masks(places.images(correction.grid), staging)
-    if options.analyse:
-        found = _write_analysis(correction, places, staging, options, progress.part(0, 0.75), clock)
-    if options.picture:
-        report.write_picture(correction, staging / layout.PICTURE)
-    if options.dicom:
-        with clock.timing("dicom"):
-            write_dicom(
-                correction,
-                staging / layout.DICOM,
-                include_unreliable=options.dicom_unreliable,
-                study=options.dicom_study,
-                analysis=found,
-                progress=progress.part(0.75, 0.95),
-            )
+    with background() as start:
+        start(writer.write_correction, correction, staging)
+        if options.analyse:
+            found = _write_analysis(correction, places, staging, options, progress.part(0, 0.75), clock)
+        if options.picture:
+            report.write_picture(correction, staging / layout.PICTURE)
+        if options.dicom:
+            with clock.timing("dicom"):
+                write_dicom(
+                    correction,
+                    staging / layout.DICOM,
+                    include_unreliable=options.dicom_unreliable,
+                    study=options.dicom_study,
+                    analysis=found,
+                    progress=progress.part(0.75, 0.95),
+                )
     with clock.timing("phases"):
         files = writer.write_phases(correction, store, staging, options.compress, progress.part(0.95, 1, "Writing"))
     progress(1, "Finishing")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from breastdce.progress import Progress, ProgressCallback
@@ -22,6 +23,17 @@ def compile_all(progress: ProgressCallback | None = None) -> None:
         Progress(progress)(done / len(METHODS), f"Compiling {method}")
         analyse(correct(exam, method))
     Progress(progress)(1.0, "Compiled")
+
+
+def load_the_rest() -> None:
+    """What a job would load only after reading: numba's compiler, with its first kernel, and the last libraries."""
+    import numpy as np
+
+    from breastdce.image.separable import Separable
+
+    Separable([np.ones((1, 1))] * 3)
+    for name in ("breastdce.analysis.measurement", "nibabel"):
+        import_module(name)
 
 
 def on_first_compile(notify: Callable[[], object]) -> AbstractContextManager[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import signal
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
@@ -16,7 +16,7 @@ import click
 from breastdce import __version__
 from breastdce._runtime.process import loading_for_one_job
 from breastdce.cli import arguments, pacs, terminal
-from breastdce.cli.head_start import forked_workers
+from breastdce.cli.head_start import forked_workers, headers_read_meanwhile
 from breastdce.errors import BreastDCEError, worded
 from breastdce.options import JobOptions, as_flag
 from breastdce.settings import Settings
@@ -167,13 +167,15 @@ def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, send_to: str |
 
 
 def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) -> Exit:
-    with terminal.progress_bar() as progress:
-        with loading_for_one_job():
+    with ExitStack() as undo:
+        with loading_for_one_job(), headers_read_meanwhile(source if isinstance(source, tuple) else ()):
             from breastdce.job import run_job
-            from breastdce.warmup import COMPILING, on_first_compile
+            from breastdce.warmup import COMPILING, load_the_rest, on_first_compile
 
-        with on_first_compile(lambda: terminal.notice(COMPILING)):
-            summary = run_job(source, out, options, overwrite=overwrite, progress=progress)
+            undo.enter_context(on_first_compile(lambda: terminal.notice(COMPILING)))
+            progress = undo.enter_context(terminal.progress_bar())
+            load_the_rest()
+        summary = run_job(source, out, options, overwrite=overwrite, progress=progress)
     terminal.show_verdicts(summary)
     terminal.show_figures(summary, out)
     return _exit_code(summary)

@@ -1,18 +1,67 @@
-"""Loading the engine once for all of a batch's workers, while the exams are still being found.
+"""Using a second process while the engine loads, which one thread alone can do.
 
-It changes the whole process, so it belongs to the command and not to `run_batch`.
+It changes the whole process, so it belongs to the commands and not to the library.
 """
 
 import os
+import pickle
 import signal
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, NoReturn
+
+from breastdce._runtime.threads import thread_count
+
+MOST_READ_AHEAD = 1000  # files. Nothing shows progress until they are read.
+
+
+@contextmanager
+def headers_read_meanwhile(inputs: Sequence[Path]) -> Iterator[None]:
+    """A forked child reads DICOM headers during the block. Whatever it fails to read is read as usual afterwards."""
+    from breastdce.io.dicom.study import READ_AHEAD
+
+    if (
+        sys.platform != "linux"
+        or threading.active_count() > 1
+        or thread_count() == 1
+        or not any(map(Path.is_dir, inputs))
+    ):
+        yield
+        return
+    ours, theirs = (os.fdopen(end, mode) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True))
+    with ours, ExitStack() as undo:
+        with theirs, suppress(OSError):
+            if not (child := os.fork()):
+                ours.close()
+                _send_headers(inputs, theirs)
+            undo.callback(os.waitpid, child, 0)
+            undo.callback(os.kill, child, signal.SIGKILL)
+        yield
+        with suppress(EOFError, pickle.UnpicklingError):
+            READ_AHEAD.update(pickle.load(ours))
+
+
+def _send_headers(inputs: Sequence[Path], pipe: IO[bytes]) -> NoReturn:
+    from breastdce.io.dicom.read.frames import quietly, read_frames
+    from breastdce.io.files import list_files
+
+    try:
+        with pipe, quietly(), ExitStack() as open_zips:
+            files = list_files(inputs, open_zips).files[:MOST_READ_AHEAD]
+            pickle.dump({file: read_frames(file) for file in files if not file.archive}, pipe)
+    finally:
+        os._exit(0)
 
 
 @contextmanager
 def forked_workers() -> Iterator[None]:
-    """Enter before Dask is imported. Only Linux forks safely; elsewhere each worker loads the engine for itself."""
+    """Load the engine once for all of a batch's workers, while the exams are still being found.
+
+    Enter before Dask is imported. Only Linux forks safely; elsewhere each worker loads the engine for itself.
+    """
     with ExitStack() as undo:
         if sys.platform == "linux":
             with suppress(OSError):  # the temporary folder's path is too long for a socket

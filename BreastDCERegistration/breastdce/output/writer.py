@@ -48,7 +48,7 @@ class WrittenPhase:
 def write_phases(
     correction: Correction, store: PhaseStore, folder: Path, compress: bool, progress: Progress
 ) -> list[WrittenPhase]:
-    """Fill corrected/ and transforms/, and write the record from which `read_result` rebuilds the correction."""
+    """Fill corrected/, transforms/ and also/."""
     (folder / layout.CORRECTED).mkdir()
     (folder / layout.TRANSFORMS).mkdir()
     written = []
@@ -60,7 +60,6 @@ def write_phases(
         write_transform(phase.motion.to_itk(), folder / transform)
         written.append(WrittenPhase(image, transform, store.move(index, folder / image)))
     write_companions(correction, folder)
-    write_correction(correction, folder)
     return written
 
 
@@ -74,6 +73,7 @@ def write_companions(correction: Correction, folder: Path) -> None:
 
 
 def write_correction(correction: Correction, folder: Path) -> None:
+    """The record from which `read_result` rebuilds it."""
     exam = correction.exam
     sources = tuple(replace(source, description="") for source in exam.sources)
     nameless = replace(exam, phases=(), study=Study(date=exam.study.date), sources=sources, dicom=())

@@ -27,6 +27,7 @@ from breastdce.io.options import ReadOptions
 from breastdce.io.phase_rules import even_times, is_after_contrast
 from breastdce.progress import Progress
 
+READ_AHEAD: dict[File, list[Frame] | NoFrames] = {}  # by the command, while it was starting
 FILES_PER_REPORT = 50
 DURATION_SLACK = 1.25  # a stated duration can exceed the step a little, as when phases share k-space lines
 NEAR_MISS = "A volume of {} could be a phase, but was left out: it {}. If it is one, list all the exam's series."
@@ -85,7 +86,7 @@ def scan(files: Sequence[File], progress: Progress) -> tuple[list[Frame], list[N
     for done, file in enumerate(files):
         if done % FILES_PER_REPORT == 0:
             progress(done / len(files))
-        read = read_frames(file)
+        read = READ_AHEAD.pop(file, None) or read_frames(file)
         if isinstance(read, NoFrames):
             others.append(read)
         else:
