@@ -26,9 +26,10 @@ CAPTURE = Scale(voxel_mm=6, window_mm=30, node_mm=24, reach_mm=25, knot_mm=36, s
 CAPTURE_SETTINGS = BayesianSettings(similarity="ncc", iterations=3)
 COARSE = Refinement(voxel_mm=3, knot_mm=26, steps=4, iterations=14, alignment=0.3, slack=3)
 MIDDLE = replace(COARSE, knot_mm=18, steps=3, alignment=0.6, slack=1.7)
-FINE = Refinement(voxel_mm=0, knot_mm=0, steps=2, iterations=24, alignment=0.85, slack=1)  # its sizes are settings
+# Its sizes are settings.
+FINE = Refinement(voxel_mm=0, knot_mm=0, steps=5, iterations=20, alignment=0.85, slack=1.6, settled_mm=0.35)
 CATCH_UP = replace(COARSE, knot_mm=36, steps=2, iterations=28)
-FINE_FOLLOWING = replace(FINE, steps=2, iterations=18)
+FINE_FOLLOWING = replace(FINE, steps=2, iterations=18, slack=1)
 
 
 def estimate(
@@ -60,11 +61,7 @@ def follow(
     fit, rest = GaussNewton(fixed, moving, settings), progress.part(0.1, 1)
     coarse = fit.run(start, [CATCH_UP], progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
-    start_mm, change_mm = (
-        np.percentile(np.linalg.norm(part.on(fit.tissue.grid), axis=0) * fit.tissue.values, 99.5)
-        for part in (start, change)
-    )
-    if change_mm > np.clip(2 * start_mm, *FOLLOWED_MM):
+    if fit.largest_mm(change) > np.clip(2 * fit.largest_mm(start), *FOLLOWED_MM):
         return estimate(fixed, moving, settings, rest, coarse_only=coarse_only)
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
     smooth = field if coarse_only else fit.run(field, [_sized(FINE_FOLLOWING, settings)], rest)

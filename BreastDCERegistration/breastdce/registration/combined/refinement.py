@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+import numpy as np
+
 from breastdce._runtime.threads import side_by_side
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Pyramid
@@ -22,10 +24,11 @@ class Refinement:
 
     voxel_mm: float
     knot_mm: float
-    steps: int
+    steps: int  # at the most
     iterations: int  # of the solver, in each step
     alignment: float  # how far the images can be taken to be aligned already, from 0 to 1
     slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
+    settled_mm: float = 0.0  # the steps end once one after the first has moved hardly any tissue further than this
 
 
 class GaussNewton:
@@ -54,5 +57,12 @@ class GaussNewton:
                 partial(Smoothness, field, self.tissue, self._settings.smoothness, refinement.slack),
                 partial(Incompressibility, field, self.tissue, enhancing, self._settings.volume_keeping),
             )
-            field = solve(field, [data_term, *priors], refinement.iterations)
+            field, last = solve(field, [data_term, *priors], refinement.iterations), field
+            change = field.with_coefficients(field.coefficients - last.coefficients)
+            if 0 < step < refinement.steps - 1 and self.largest_mm(change) < refinement.settled_mm:
+                break
         return field
+
+    def largest_mm(self, field: SplineField) -> float:
+        """Of the motion of all but a very little of the tissue."""
+        return float(np.percentile(np.linalg.norm(field.on(self.tissue.grid), axis=0) * self.tissue.values, 99.5))
