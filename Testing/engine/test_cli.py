@@ -19,6 +19,7 @@ from breastdce.cli.arguments import job_options
 from breastdce.io import write_nifti
 from breastdce.output import read_summary
 from cohorts import contents, save_3d, save_4d, tiny, with_hopeless_last_phase
+from dicom_studies import write_exam
 from scanners import Form, images_of, save, write_study
 
 
@@ -195,6 +196,30 @@ def test_a_stopped_run_leaves_nothing_that_looks_like_a_result(tmp_path, name):
     assert list(tmp_path.glob("out/[!.]*")) == []
     assert run(*words, "--drop", "2-11", "--no-analysis").exit_code == 0
     assert not (tmp_path / "out/.incomplete").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize(("child", "read_by_parent"), [("pass", 0), ("os._exit(1)", "all")])
+def test_headers_that_are_read_ahead_give_the_same_result(tmp_path, child, read_by_parent):
+    write_exam(tmp_path / "in", tiny(phases=2).exam.phases)
+    (tmp_path / "in" / "notes.txt").write_text("not an image")
+    code = f"""
+import atexit, os
+from breastdce.cli import main
+from breastdce.io.dicom import study
+read, calls = study.read_frames, []
+study.read_frames = lambda file: calls.append(file) or read(file)
+os.register_at_fork(after_in_child=lambda: exec({child!r}))
+atexit.register(lambda: print(len(calls)))
+main(["correct", "in", "-o", "ahead"])
+"""
+    variables = os.environ | {"BREASTDCE_THREADS": "2"}
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables, text=True)
+    files = sum(path.is_file() for path in (tmp_path / "in").rglob("*"))
+    assert int(said.split()[-1]) == (files if read_by_parent == "all" else read_by_parent)
+    assert run("correct", tmp_path / "in", "-o", tmp_path / "plain").exit_code == 0
+    for part in ("corrected", "maps", "tables"):
+        assert contents(tmp_path / "ahead" / part) == contents(tmp_path / "plain" / part)
 
 
 def test_a_real_study_needs_only_its_folder(real_study, tmp_path):

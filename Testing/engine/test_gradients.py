@@ -91,10 +91,11 @@ def test_smoothness(seed):
 def test_incompressibility(seed):
     field, probes = wobble(seed), GRID.coarsened(20)
     term = incompressibility.Incompressibility(field, EVERYWHERE, Map(GRID, INNER), 1)
+    around = field.averaging(probes.positions_mm, probes.positions_mm, incompressibility.SURROUNDINGS_SIGMA_MM)
 
     def energy(field):
         change = np.linalg.det(field.jacobian(probes.positions_mm).T.astype(float)).T - 1
-        uneven = change - along_axes(change, term._around)
+        uneven = change - np.einsum("ak,bj,ci,kji->abc", *around, change)
         return (term._weight * change**2 + term._uniformity * uneven**2).sum()
 
     assert_gradient(term, energy, field, seed, 0.01)

@@ -70,6 +70,7 @@ def _typed_zeros(_: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    assert kind.dtype == types.float32 and kind.layout == "C", kind
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
     return builder.bitcast(first, _FLOATS.as_pointer())
 

@@ -23,7 +23,7 @@ class Separable:
 
     def __init__(self, matrices: Matrices) -> None:
         across, down, along = matrices
-        self._shape = len(across), len(down), len(along)
+        self._shape, self._takes = zip(across.shape, down.shape, along.shape, strict=True)
         self._matrices = tuple(np.array(matrix, np.float32, order="C") for matrix in (across, down, along.T))
         self._bands = _kernels() and _kernels().bands(*self._matrices)
 
@@ -53,6 +53,8 @@ class Separable:
         ]
 
     def _write(self, values: np.ndarray, slab: slice, out: np.ndarray, to: int) -> None:
+        if values.shape[-3:] != self._takes:  # the kernel would read past its end
+            raise ValueError(f"Matrices for {self._takes} do not fit an array of {values.shape}.")
         (first, stop, _), low = slab.indices(self._shape[0]), 0
         if not _is_ready(values):
             low, high = int(self._bands[0][slab, 0].min()), self._bands[0][slab, 1].max()
