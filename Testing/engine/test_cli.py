@@ -218,8 +218,7 @@ main(["correct", "in", "-o", "ahead"])
     files = sum(path.is_file() for path in (tmp_path / "in").rglob("*"))
     assert int(said.split()[-1]) == (files if read_by_parent == "all" else read_by_parent)
     assert run("correct", tmp_path / "in", "-o", tmp_path / "plain").exit_code == 0
-    for part in ("corrected", "maps", "tables"):
-        assert contents(tmp_path / "ahead" / part) == contents(tmp_path / "plain" / part)
+    assert contents(tmp_path / "ahead") == contents(tmp_path / "plain")
 
 
 def test_a_real_study_needs_only_its_folder(real_study, tmp_path):

@@ -124,7 +124,9 @@ class SplineField(Transform):
 
     def jacobian(self, at_mm: Positions) -> np.ndarray:
         gradients = np.stack([along_axes(self.coefficients, self.bases(at_mm, axis)) for axis in range(3)], axis=1)
-        return gradients + np.eye(3, dtype=np.float32)[:, :, None, None, None]
+        for axis in range(3):
+            gradients[axis, axis] += 1
+        return gradients
 
     def to_itk(self) -> sitk.Transform:
         """Always a cubic B-spline, the one form that ITK and Slicer interpolate alike."""

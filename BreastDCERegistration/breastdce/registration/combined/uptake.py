@@ -21,7 +21,7 @@ from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import Separable, blur_matrices
 from breastdce.registration.combined.brightness import Brightness
 from breastdce.registration.combined.cells import Cells, Moments
-from breastdce.registration.optimize.data_term import Blocks, DataTerm, symmetric
+from breastdce.registration.optimize.data_term import Blocks, DataTerm, products, symmetric
 from breastdce.transform.bspline import SplineAxis, SplineField
 from breastdce.transform.protocol import cofactors
 from breastdce.transform.warp import warp
@@ -121,8 +121,9 @@ def data_term(field: SplineField, blocks: Blocks, hessian: np.ndarray, gradient:
     jacobian = field.jacobian(blocks.centres_mm)
     turn = cofactors(jacobian)
     turn /= np.maximum((turn[0] * jacobian[0]).sum(0), LEAST_DETERMINANT)  # the inverse, transposed
-    hessian = np.einsum("ac...,bc...->ab...", np.einsum("ab...,bc...->ac...", turn, hessian), turn)
-    return DataTerm(field, blocks.centres_mm, hessian, np.einsum("ab...,b...->a...", turn, gradient))
+    half_turned = np.stack([products(turn, column) for column in hessian], axis=1)
+    hessian = np.array([products(turn, row) for row in half_turned])
+    return DataTerm(field, blocks.centres_mm, hessian, products(turn, gradient))
 
 
 def without_negative_curvature(entries: np.ndarray) -> np.ndarray:
