@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from breastdce._runtime import limits
-from breastdce._runtime.process import make_room_for
+from breastdce._runtime.process import MANY_VOXELS, make_room_for
 from breastdce._runtime.threads import background
 from breastdce.anatomy.finder import find_anatomy
 from breastdce.anatomy.outline import carried, with_outline
@@ -73,18 +73,29 @@ def correct(
     count, first = len(exam.phases), settings.reference
     check_memory(exam.phases, kept=store is None)
     store = [None] * count if store is None else store
+    is_large = exam.phases[first].GetNumberOfPixels() > MANY_VOXELS
     report(0, "Preparing the reference")
     with background() as start:
         split = 0.05 + 0.95 * (count - 1) / (count - 1 + len(exam.companions))
         corrector = _Corrector(exam, settings, region, outline, start)
-        results = {}
+        results, resampling = {}, dict[int, Future[tuple[sitk.Image, PhaseResult]]]()
         store[first], results[first] = corrector.reference()
+
+        def collect() -> None:
+            for index in list(resampling):
+                store[index], results[index] = resampling.pop(index).result()
+
         for outwards in (range(first + 1, count), range(first - 1, -1, -1)):
             series = SeriesRegistration(corrector.steering, settings)
             for index in outwards:
-                done = len(results) - 1
+                done = len(results) + len(resampling) - 1
+                if is_large:  # else a phase is resampled while the next is registered
+                    collect()
                 part = report.part(0.05, split).part(done / (count - 1), (done + 1) / (count - 1), f"Phase {index}")
-                store[index], results[index] = corrector.phase(exam, index, series, part)
+                resample = corrector.phase(exam, index, series, part)
+                collect()
+                resampling[index] = start(resample)
+        collect()
         phases, anatomy = [results[index] for index in range(count)], corrector.anatomy
         edges, along = np.linspace(split, 1, len(exam.companions) + 1).tolist(), []
         for companion, span in zip(exam.companions, pairwise(edges), strict=True):
@@ -161,7 +172,8 @@ class _Corrector:
 
     def phase(
         self, exam: Exam, index: int, series: SeriesRegistration, progress: Progress
-    ) -> tuple[sitk.Image, PhaseResult]:
+    ) -> Callable[[], tuple[sitk.Image, PhaseResult]]:
+        """Register and judge a phase, and return the job that resamples it."""
         fixed, whole, is_later = self._fixed, self._whole, index > self._settings.reference
         acquired, moving = _volume(exam, index).without(self._blank), self._pyramid(exam, index)
         del self._prepared[index]
@@ -186,12 +198,16 @@ class _Corrector:
             motion = SplineField.zero(fixed.grid)
         elif self._bias is not None:
             gain = bias.compensation(self._bias, self.anatomy.breasts, motion, whole, moving, moving_is_later=is_later)
-        make_room_for(fixed.grid.voxel_count)
-        moved = acquired.moved(motion, gain)
-        valid = valid_in_both(moved.valid, fixed.valid)
-        # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
-        image = moved.image(valid, sitk.GetArrayFromImage(self.reference()[0]) if index == 0 else None)
-        return image, PhaseResult(motion, verdict, self._packed(valid), consistency, forward.enhancement)
+
+        def resample() -> tuple[sitk.Image, PhaseResult]:
+            make_room_for(fixed.grid.voxel_count)
+            moved = acquired.moved(motion, gain)
+            valid = valid_in_both(moved.valid, fixed.valid)
+            # A gap must not look like uptake in a subtraction: it is dark in later phases, and not in the baseline.
+            image = moved.image(valid, sitk.GetArrayFromImage(self.reference()[0]) if index == 0 else None)
+            return image, PhaseResult(motion, verdict, self._packed(valid), consistency, forward.enhancement)
+
+        return resample
 
     def _judged(
         self, moving: Pyramid, forward: Transform, backward: Transform, is_later: bool
