@@ -168,7 +168,7 @@ def correct(inputs: tuple[Path, ...], out: Path, overwrite: bool, send_to: str |
 
 def _correct(source: Source, out: Path, options: JobOptions, overwrite: bool) -> Exit:
     with ExitStack() as undo:
-        with loading_for_one_job(), headers_read_meanwhile(source if isinstance(source, tuple) else ()):
+        with loading_for_one_job(), headers_read_meanwhile(source if isinstance(source, tuple) else (), undo):
             from breastdce.job import run_job
             from breastdce.warmup import COMPILING, load_the_rest, on_first_compile
 

@@ -19,29 +19,34 @@ MOST_READ_AHEAD = 1000  # files. Nothing shows progress until they are read.
 
 
 @contextmanager
-def headers_read_meanwhile(inputs: Sequence[Path]) -> Iterator[None]:
-    """A forked child reads DICOM headers during the block. Whatever it fails to read is read as usual afterwards."""
+def headers_read_meanwhile(inputs: Sequence[Path], job: ExitStack) -> Iterator[None]:
+    """A forked child reads DICOM headers during the block, and they are kept until `job` is closed.
+
+    Whatever the child fails to read is read as usual afterwards.
+    """
     from breastdce.io.dicom.study import READ_AHEAD
 
-    if (
-        sys.platform != "linux"
-        or threading.active_count() > 1
-        or thread_count() == 1
-        or not any(map(Path.is_dir, inputs))
-    ):
+    may_fork = sys.platform == "linux" and threading.active_count() == 1 < thread_count()
+    if not (may_fork and any(map(os.path.isdir, inputs))):
         yield
         return
-    ours, theirs = (os.fdopen(end, mode) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True))
-    with ours, ExitStack() as undo:
-        with theirs, suppress(OSError):
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as ours, ExitStack() as undo:
+        with os.fdopen(writing, "wb") as theirs, suppress(OSError):
             if not (child := os.fork()):
                 ours.close()
                 _send_headers(inputs, theirs)
-            undo.callback(os.waitpid, child, 0)
-            undo.callback(os.kill, child, signal.SIGKILL)
+            undo.callback(_end, child)
         yield
+        job.callback(READ_AHEAD.clear)
         with suppress(EOFError, pickle.UnpicklingError):
             READ_AHEAD.update(pickle.load(ours))
+
+
+def _end(child: int) -> None:
+    with suppress(OSError):  # it is gone already if whoever started us ignores SIGCHLD
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
 
 
 def _send_headers(inputs: Sequence[Path], pipe: IO[bytes]) -> NoReturn:

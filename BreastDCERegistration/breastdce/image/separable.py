@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,8 @@ def _is_ready(values: np.ndarray) -> bool:
 
 @cache
 def _kernels() -> Any:
-    """None in Slicer's own process, which has no numba. It only draws, and plain products are quick enough for that."""
-    return None if "slicer" in sys.modules else import_module("breastdce.image.banded")
+    """None in Slicer's own Python, which does without numba. It only draws, and plain products are quick enough."""
+    return None if "slicer" in sys.modules or not find_spec("numba") else import_module("breastdce.image.banded")
 
 
 def along_axes(values: np.ndarray, matrices: Matrices) -> np.ndarray:
