@@ -9,11 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from breastdce import Settings
 from breastdce.image.grid import Grid
 from breastdce.image.map import Map
 from breastdce.image.pyramid import Pyramid
 from breastdce.image.separable import along_axes
+from breastdce.progress import Progress
 from breastdce.registration.combined import incompressibility, smoothness
+from breastdce.registration.combined.refinement import GaussNewton, Refinement
 from breastdce.registration.combined.uptake import UptakeModel
 from breastdce.registration.deenhance import nmi
 from breastdce.registration.deenhance.descent import image_gradient
@@ -151,3 +154,14 @@ def test_the_uptake_model_finds_a_shift_and_takes_no_uptake_for_motion(shift_mm,
         field = solve(field, [term, smoothness.Smoothness(field, tissue, 1, 1)])
     assert np.abs(field.on(GRID)[:, INNER > 0].T - shift_mm).max() < 0.15
     assert (enhancing.values.max() > 0.3) == (lesion > 1)
+
+
+@pytest.mark.parametrize(("shift_mm", "settled_mm", "steps"), [(0, 0.1, 2), (0, 0, 6), (2.5, 0.1, range(3, 7))])
+def test_the_steps_end_once_the_fit_has_settled(shift_mm, settled_mm, steps):
+    fixed, reports = texture(), []
+    moving = ndimage.shift(fixed, shift_mm / GRID.spacing_mm * [0, 0, 1], mode="nearest")
+    fit = GaussNewton(Pyramid(fixed, GRID), Pyramid(moving, GRID), Settings(), Map(GRID, INNER))
+    stage = Refinement(1.5, 20, steps=6, iterations=30, alignment=0.5, slack=1, settled_mm=settled_mm)
+    field = fit.run(ZERO, [stage], Progress(lambda *report: reports.append(report)))
+    assert len(reports) in np.atleast_1d(steps)
+    assert np.abs(field.on(GRID)[:, INNER > 0].T - [0, 0, shift_mm]).max() < 0.15
