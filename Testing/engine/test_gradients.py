@@ -165,3 +165,13 @@ def test_the_steps_end_once_the_fit_has_settled(shift_mm, settled_mm, steps):
     field = fit.run(ZERO, [stage], Progress(lambda *report: reports.append(report)))
     assert len(reports) in np.atleast_1d(steps)
     assert np.abs(field.on(GRID)[:, INNER > 0].T - [0, 0, shift_mm]).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    "steps_mm",
+    [[0.7, 0.3], [0.05, 0.06], [2, 1.5, 1, 1, 1], [0.2, 0.25, 0.5, 1, 2, 3, 1, 0.15], [0.2] + [0.3] * 11],
+    ids=["settles", "noise", "slow", "yields to a local motion", "never settles"],
+)
+def test_when_a_stage_is_done(steps_mm):
+    stage = Refinement(1.5, 20, steps=5, iterations=1, alignment=0, slack=1, settled_mm=0.35)
+    assert [count for count in range(len(steps_mm) + 1) if stage.is_done(steps_mm[:count])] == [len(steps_mm)]

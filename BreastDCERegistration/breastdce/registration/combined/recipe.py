@@ -61,7 +61,8 @@ def follow(
     fit, rest = GaussNewton(fixed, moving, settings), progress.part(0.1, 1)
     coarse = fit.run(start, [CATCH_UP], progress.part(0, 0.1))
     change = coarse.with_coefficients(coarse.coefficients - start.refitted(coarse.axes).coefficients)
-    if fit.largest_mm(change) > np.clip(2 * fit.largest_mm(start), *FOLLOWED_MM):
+    start_mm, change_mm = (np.percentile(fit.lengths_mm(part), 99.5) for part in (start, change))
+    if change_mm > np.clip(2 * start_mm, *FOLLOWED_MM):
         return estimate(fixed, moving, settings, rest, coarse_only=coarse_only)
     field = start.with_coefficients(start.coefficients + change.refitted(start.axes).coefficients)
     smooth = field if coarse_only else fit.run(field, [_sized(FINE_FOLLOWING, settings)], rest)

@@ -1,5 +1,6 @@
 """Gauss-Newton steps on a model of two images, under the priors of smoothness and incompressibility."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -17,6 +18,8 @@ from breastdce.registration.optimize.solver import solve
 from breastdce.settings import Settings
 from breastdce.transform.bspline import SplineField
 
+MOST_STEPS, NOISE_MM = 12, 0.1
+
 
 @dataclass(frozen=True)
 class Refinement:
@@ -24,11 +27,22 @@ class Refinement:
 
     voxel_mm: float
     knot_mm: float
-    steps: int  # at the most
+    steps: int
     iterations: int  # of the solver, in each step
     alignment: float  # how far the images can be taken to be aligned already, from 0 to 1
     slack: float  # loosens the smoothness prior, which would otherwise stiffen before the motion is found
-    settled_mm: float = 0.0  # the steps end once one after the first has moved hardly any tissue further than this
+    settled_mm: float = 0.0  # with this, the number of steps follows their size
+
+    def is_done(self, steps_mm: Sequence[float]) -> bool:
+        """Given how far each step so far has moved any tissue.
+
+        Steps shrink as a fit settles. They grow where the prior is yielding to a local motion, such as a lesion's own.
+        """
+        if not self.settled_mm:
+            return len(steps_mm) >= self.steps
+        if len(steps_mm) < 2 or steps_mm[-1] > max(steps_mm[0], NOISE_MM):
+            return len(steps_mm) >= MOST_STEPS
+        return len(steps_mm) >= self.steps or steps_mm[-1] < self.settled_mm
 
 
 class GaussNewton:
@@ -50,8 +64,9 @@ class GaussNewton:
         return coarse_to_fine(start, stages, progress, slicewise=self._slicewise)
 
     def _refine(self, refinement: Refinement, field: SplineField, progress: Progress) -> SplineField:
-        for step in range(refinement.steps):
-            progress(step / refinement.steps)
+        steps_mm: list[float] = []
+        while not refinement.is_done(steps_mm):
+            progress(min(len(steps_mm) / refinement.steps, 1))
             data_term, self.tissue, enhancing = self._model(refinement.voxel_mm).linearised(field, refinement.alignment)
             priors = side_by_side(
                 partial(Smoothness, field, self.tissue, self._settings.smoothness, refinement.slack),
@@ -59,10 +74,9 @@ class GaussNewton:
             )
             field, last = solve(field, [data_term, *priors], refinement.iterations), field
             change = field.with_coefficients(field.coefficients - last.coefficients)
-            if 0 < step < refinement.steps - 1 and self.largest_mm(change) < refinement.settled_mm:
-                break
+            steps_mm.append(float((self.lengths_mm(change) * self.tissue.values).max()) if refinement.settled_mm else 0)
         return field
 
-    def largest_mm(self, field: SplineField) -> float:
-        """Of the motion of all but a very little of the tissue."""
-        return float(np.percentile(np.linalg.norm(field.on(self.tissue.grid), axis=0) * self.tissue.values, 99.5))
+    def lengths_mm(self, field: SplineField) -> np.ndarray:
+        """Of the motion in each block, times its share of tissue."""
+        return np.linalg.norm(field.on(self.tissue.grid), axis=0) * self.tissue.values
