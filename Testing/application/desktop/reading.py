@@ -55,13 +55,11 @@ def first_lesion(study, also, summary):
     assert_all_at(regions[0].centre_lps)
     assert screen.red(screen.view(MAIN)).sum() > 50  # washout
     theirs = json.loads(Path(summary).read_text())["analysis"]["regions"]
-    assert [row[2:4] for row in user.rows(ui.regionTable)] == [
-        [
-            "-" if value is None else f"{value:.{digits}f}"
-            for value, digits in ((each["diameter_mm"], 0), (each["volume_ml"], 2))
-        ]
-        for each in theirs
-    ]
+    for row, region, written in zip(user.rows(ui.regionTable), regions, theirs, strict=True):
+        for shown, name, digits in ((row[2], "diameter_mm", 0), (row[3], "volume_ml", 2)):
+            value = getattr(region, name)
+            assert shown == ("-" if value is None else f"{value:.{digits}f}")
+            assert written[name] == (None if value is None else round(value, digits + 1))
     assert theirs[0]["dictation"] in ui.regionLabel.text
     assert_allclose(plotted("Lesion"), regions[0].curve.after.enhancement_percent)
 
