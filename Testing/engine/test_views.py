@@ -6,9 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from breastdce import BreastDCEError, views
+from breastdce.analysis.tissue import Breast
+from breastdce.analysis.turntable import Turntable
+from breastdce.image.grid import Grid
+from breastdce.image.map import Map
 from corrections import AXIAL, grid_of
 
 TILT = Rotation.from_rotvec([0.1, -0.15, 0.2]).as_matrix()
@@ -95,3 +100,13 @@ def test_a_surface_holds_the_voxels_around_its_centre():
     assert patch.has_data[:, :7].all()
     assert not patch.has_data[:, 7:].any()
     assert_allclose(patch.points_lps[4, 4], (8, 0, 0))
+
+
+@given(
+    st.tuples(*[st.integers(20, 120)] * 3), st.sampled_from([1.1, 2.0, 3.7]), st.sampled_from(list(views.SCREENS_LPS))
+)
+def test_a_turning_projection_has_no_empty_line(shape, slice_mm, view):
+    grid = Grid(shape, np.array([slice_mm, 0.8, 0.8]), np.zeros(3), np.eye(3)[:, ::-1])
+    everywhere = Breast((slice(None),) * 3, grid, Map(grid, np.ones(shape, bool)))
+    drawn = Turntable(np.ones(shape, np.float32), everywhere).projected(views.SCREENS_LPS[view]) > 0
+    assert drawn[ndimage.find_objects(drawn.view(np.uint8))[0]].all()

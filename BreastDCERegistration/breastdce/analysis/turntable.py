@@ -1,11 +1,14 @@
 """A maximum intensity projection from any direction that remembers where each pixel came from. It needs no GPU."""
 
+import math
+
 import numpy as np
 
 from breastdce.analysis.tissue import Breast
 from breastdce.image.pyramid import Pyramid
 
 VOXEL_MM = 1.2
+WIDER = 1.03  # than a voxel. Were a pixel as narrow, rounding would leave a line of them empty here and there.
 
 
 class Turntable:
@@ -19,7 +22,7 @@ class Turntable:
         self.centre_lps = (points_lps.min(0) + points_lps.max(0)) / 2
         self._offsets_mm = np.ascontiguousarray((points_lps - self.centre_lps).T, np.float32)
         self._values, self._sources = level.values[shown][order], np.full((1, 1), -1, np.int32)
-        self.pixel_mm = float(np.median(level.grid.spacing_mm))
+        self.pixel_mm = WIDER * float(np.median(level.grid.spacing_mm))
         self.size = 2 * int(np.linalg.norm(self._offsets_mm, axis=0).max() / self.pixel_mm) + 7
         self._depth = level.grid.axes_lps[:, level.grid.spacing_mm.argmax()] * level.grid.spacing_mm.max()
 
@@ -28,7 +31,7 @@ class Turntable:
         self._screen_lps = screen_lps
         to_pixels = (screen_lps[1:] / self.pixel_mm).astype(np.float32)
         places, steps = to_pixels @ self._offsets_mm + np.float32(self.size / 2), to_pixels @ self._depth
-        sources = np.full((count := int(np.linalg.norm(steps) + 0.9) or 1, self.size**2), -1, np.int32)
+        sources = np.full((count := math.ceil(WIDER**0.5 * np.linalg.norm(steps)) or 1, self.size**2), -1, np.int32)
         for own, share in zip(
             sources, (np.arange(count) + 0.5) / count - 0.5, strict=True
         ):  # a thick slice fills its width
