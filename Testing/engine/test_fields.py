@@ -1,5 +1,7 @@
 """Grids, spline fields, interpolation and resampling."""
 
+import weakref
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -163,6 +165,12 @@ def test_background_jobs_run_in_turn_and_their_failure_is_not_lost(monkeypatch, 
             start(done.append, number)
         start(divmod, 1, 0)
     assert done == [0, 1, 2, 3, 4]
+
+
+def test_the_results_of_background_jobs_do_not_pile_up():
+    with background() as start:
+        results = [weakref.ref(start(np.zeros, 3).result()) for _ in range(5)]
+        assert [each() for each in results[:3]] == [None] * 3
 
 
 @given(seeds)

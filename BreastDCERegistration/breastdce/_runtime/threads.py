@@ -113,6 +113,7 @@ def background() -> Iterator[Callable[..., Future[Any]]]:
     started: list[Future[Any]] = []
 
     def start(job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        started[:] = [each for each in started if not each.done() or each.exception()]  # a result may be a whole image
         started.append(aside.submit(job, *arguments))
         if thread_count() == 1:
             started[-1].result()

@@ -42,9 +42,14 @@ class Gauge:
         return self.protocol.signals(lambda index: self.read(index, when), indices, noise)
 
     @cached_property
+    def seen(self) -> np.ndarray | None:
+        """Where the baseline and the initial phase hold data."""
+        return self.signals(self.timing.phases[:2]).valid
+
+    @cached_property
     def describer(self) -> Describer:
-        signals, seen = self.signals(self.timing.phases, noise=self.noise), self.signals(self.timing.phases[:2]).valid
-        return Describer(self.correction, signals, seen, self.timing, self.settings)
+        signals = self.signals(self.timing.phases, noise=self.noise)
+        return Describer(self.correction, signals, self.seen, self.timing, self.settings)
 
     def described(
         self, found: Sequence[Outline], drawn: Sequence[Selection], places: Sequence[Selection] = ()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from breastdce._runtime.process import make_room_for
 from breastdce.analysis import tumour_parts
 from breastdce.analysis.findings import Analysis, BreastSummary
 from breastdce.analysis.gauge import Gauge
@@ -68,6 +69,9 @@ class Measurer:
         correction, gauge, breast = self._correction, self._gauge, self._phases.breast
         progress(0.2, "Finding enhancing regions")
         found, uptakes, fat_suppressed = self._search()
+        make_room_for(correction.grid.voxel_count)
+        is_cut = gauge.describer.is_cut  # what the field's edge cuts may be the end of a vessel
+        found = [each for each in found if (each.in_breast and each.volume_ml > LEAST_CUT_ML) or not is_cut(each)]
         listed = [each for each in found if not each.in_axilla][:MOST_REGIONS]
         listed += [each for each in found if each.in_axilla][:MOST_NODES]
 
@@ -107,17 +111,14 @@ class Measurer:
 
     def _search(self) -> tuple[list[Outline], dict[str, float], bool | None]:
         """The regions, the gland's uptake by side, and whether fat is suppressed."""
-        correction, timing, describer = self._correction, self._timing, self._gauge.describer
-        signals = replace(describer.signals, valid=describer.seen)
+        correction, timing, gauge = self._correction, self._timing, self._gauge
         if not correction.exam.has_baseline or correction.anatomy.problem:
             return [], {}, None
+        signals = replace(gauge.signals(timing.phases, noise=gauge.noise), valid=gauge.seen)
         if (
             timing.early != timing.phases[1]
         ):  # a slow lesion shows better later, and a fast one against the gland sooner
             early = self._phases.get(timing.early, "after")[0] / np.float32(self._protocol.gain(timing.early))
             signals = replace(signals, early=np.where(early > 0, (signals.early + early) / 2, signals.early))
         working = Working(signals, correction.grid, correction.anatomy)
-        found = find_regions(signals, working, self._settings)
-        is_cut = describer.is_cut  # what the field's edge cuts may be the end of a vessel
-        found = [each for each in found if (each.in_breast and each.volume_ml > LEAST_CUT_ML) or not is_cut(each)]
-        return found, working.uptakes, working.tissue.fat_suppressed
+        return find_regions(signals, working, self._settings), working.uptakes, working.tissue.fat_suppressed

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from breastdce._runtime.process import MANY_VOXELS
 from breastdce._runtime.threads import SLAB_VOXELS, in_parallel, slabs
 from breastdce.image.grid import Grid
 
@@ -47,7 +48,8 @@ class Separable:
 
     def slabs(self, values: np.ndarray) -> list[slice]:
         """Runs of the result's slices that are worth a thread each."""
-        depth, rows = self._shape[0], 4 if _is_ready(values) else 16  # neighbouring slabs convert some slices twice
+        # Neighbouring slabs convert some slices twice, so deep ones save time. Those of a large image cost memory.
+        depth, rows = self._shape[0], 4 if _is_ready(values) or values.size > MANY_VOXELS else 16
         work = max(values.size // depth, math.prod((*values.shape[:-3], *self._shape[1:])))
         return [
             slice(rows * part.start, min(rows * part.stop, depth)) for part in slabs(-(-depth // rows), rows * work)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from breastdce._runtime.process import make_room_for
 from breastdce._runtime.threads import background
 from breastdce.analysis import Analysis, tables
 from breastdce.analysis.images import Maps
@@ -29,6 +30,7 @@ def write_maps(maps: Maps, folder: Path, progress: Progress) -> None:
     (folder / layout.MAPS).mkdir(exist_ok=True)
     for name, grid, slices in maps:
         progress(0)
+        make_room_for(grid.voxel_count)
         step = next((step for start, step in STEPS.items() if name.startswith(start)), None)
         rounded = (np.floor(each / step) * step if step else each for each in slices)
         write_slices(rounded, grid, folder / layout.MAPS / f"{name}.nii.gz")
