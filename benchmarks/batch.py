@@ -69,6 +69,7 @@ def main(scratch, count, size):
     compile_all()
     broken, out, workers = write_cohort(scratch / "cohort", count, size), scratch / "out", thread_count()
     command = [sys.executable, "-m", "breastdce", "batch", scratch / "cohort", "-o", out, "--workers", str(workers)]
+    command += ["--series", "A"]  # in these phantoms, the early phase is too unlike the others to be taken unasked
     killed_s = run(command, out, kill_after=count // 3)
     before = finished(out)
     resumed_s = run(command, out)

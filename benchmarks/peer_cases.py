@@ -25,7 +25,7 @@ SUITES = {
         "sagittal-large-tumour/shift",
         "sagittal-large-tumour/compressible",
     ],
-    "real": list(real_data.folders("exams")),
+    "real": real_data.labelled(),
 }
 STEP_MM = 2.5
 

@@ -44,6 +44,11 @@ def phase_files(name: str) -> list[list[Path]]:
     return [[study(name) / file for file in phase["files"]] for phase in phases]
 
 
+def labelled() -> list[str]:
+    """The exams that have `labels`."""
+    return [name for name, folder in folders("exams").items() if (folder / "labels.nii.gz").exists()]
+
+
 def labels(name: str) -> sitk.Image:
     """Model-labelled: 1 breast, 2 lesion."""
     return sitk.ReadImage(_exam(name) / "labels.nii.gz")

@@ -54,5 +54,5 @@ if __name__ == "__main__":
     compile_all()
     for count in options.phases:
         against_pairs(count, options.seeds)
-    for exam in real_data.folders("exams"):
+    for exam in real_data.labelled():
         chained(exam)
