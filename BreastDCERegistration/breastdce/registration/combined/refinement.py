@@ -74,6 +74,7 @@ class GaussNewton:
             )
             field, last = solve(field, [data_term, *priors], refinement.iterations), field
             change = field.with_coefficients(field.coefficients - last.coefficients)
+            # The share counts twice, so that a block at the skin does not set the maximum.
             steps_mm.append(float((self.lengths_mm(change) * self.tissue.values).max()) if refinement.settled_mm else 0)
         return field
 
